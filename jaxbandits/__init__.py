@@ -1,0 +1,47 @@
+"""A benchmark suite for bandits and adaptive experiments, on JAX.
+
+Names load on first use, so reading results, and `jaxbandits --help`, import no JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxbandits.analysis.report import report as report
+    from jaxbandits.analysis.results import Results as Results
+    from jaxbandits.errors import InputError as InputError
+    from jaxbandits.errors import JaxbanditsError as JaxbanditsError
+    from jaxbandits.errors import PolicyError as PolicyError
+    from jaxbandits.kernels.streams import Stream as Stream
+    from jaxbandits.launch.catalogue import catalogue as catalogue
+    from jaxbandits.launch.run import bounds as bounds
+    from jaxbandits.launch.run import run as run
+    from jaxbandits.settings.batched.experiment import Experiment as Experiment
+    from jaxbandits.settings.batched.policy import BatchedPolicy as BatchedPolicy
+
+_MODULES = {
+    "run": "launch.run",
+    "bounds": "launch.run",
+    "catalogue": "launch.catalogue",
+    "report": "analysis.report",
+    "Results": "analysis.results",
+    "JaxbanditsError": "errors",
+    "InputError": "errors",
+    "PolicyError": "errors",
+    "Stream": "kernels.streams",
+    "BatchedPolicy": "settings.batched.policy",
+    "Experiment": "settings.batched.experiment",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("jaxbandits")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'jaxbandits' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxbandits.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_MODULES])

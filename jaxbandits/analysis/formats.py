@@ -1,0 +1,54 @@
+"""Numbers and tables as text, for the terminal and the report alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from jaxbandits.analysis.leaderboard import PANEL
+from jaxbandits.analysis.results import Results
+
+
+def cell(value: Any, digits: int = 4) -> str:
+    if pd.isna(value):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def spoken(column: str) -> str:
+    return column.replace("_", " ")
+
+
+def panel_title(group: str, problem: str) -> str:
+    return f"{group}, {problem}" if problem else group
+
+
+def leaderboard_tables(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+    """A title and a table of text for each group of instances and problem."""
+    scaled = set(results.summary.loc[results.summary["unit"] != 1, "group"])
+    for (group, problem), rows in results.leaderboard.groupby(PANEL, sort=False):
+        metric = spoken(results.manifest["headline"]) + " (noise units)" * (group in scaled)
+        table = {
+            "policy": rows["variant"],
+            "runs": rows["runs"].map(cell),
+            metric: rows["mean"].map(cell),
+            "95% interval": _spans(rows["low"], rows["high"], cell),
+        }
+        if rows["ratio"].notna().any():
+            table["vs uniform"] = rows["ratio"].map(_ratio)
+            table["its interval"] = _spans(rows["ratio_low"], rows["ratio_high"], _ratio)
+        if rows["wins"].notna().any():
+            table["instances won"] = rows["wins"].map(lambda x: "-" if pd.isna(x) else f"{x:.0%}")
+        count = rows["instances"].iloc[0]
+        title = panel_title(str(group), str(problem)) + f" ({count:,} instances)" * int(count > 1)
+        yield title, pd.DataFrame(table)
+
+
+def _ratio(value: float) -> str:
+    return "-" if pd.isna(value) else f"{value:.3f}"
+
+
+def _spans(low: "pd.Series[float]", high: "pd.Series[float]", show: Any) -> list[str]:
+    return ["-" if pd.isna(a) else f"{show(a)} to {show(b)}" for a, b in zip(low, high, strict=True)]

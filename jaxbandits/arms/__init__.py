@@ -1,0 +1,1 @@
+"""What arms pay: reward families, and the laws of an instance."""

@@ -1,0 +1,1 @@
+"""Compiled rollouts of episodes, in blocks of a fixed number of lanes."""

@@ -1,0 +1,43 @@
+"""What the policies of every setting have in common."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+import equinox as eqx
+
+from jaxbandits.engine.lanes import each_run
+
+Result = TypeVar("Result")
+
+
+class Policy(eqx.Module):
+    """A policy's fields are its parameters, set from the suite file.
+
+    Floats are traced, so a sweep over them compiles once. Other values are compiled in.
+
+    A class may make two promises by setting these to True in its own body. The built-in policies
+    make both; a subclass inherits neither, since it may have broken them.
+
+    - `runs_last`: the code also works with an extra last axis over runs, because it names
+      `axis=0` in every reduction. It then runs without `vmap`, which is faster.
+    - `unit_free`: shifting the rewards, or scaling them along with `sigma`, changes no choice.
+      Rewards then arrive centred and scaled, so that float32 loses nothing of them.
+    """
+
+    runs_last: ClassVar[bool]
+    unit_free: ClassVar[bool]
+
+
+def is_built_in(value: Any) -> bool:
+    return type(value).__module__.startswith("jaxbandits.")
+
+
+def promises(policy: Policy, promise: str) -> bool:
+    return bool(vars(type(policy)).get(promise, is_built_in(policy)))
+
+
+def call(policy: Policy, function: Callable[..., Result], *arguments: Any) -> Result:
+    """`function(policy, *arguments)` on every lane, in the fastest way that the policy allows."""
+    if promises(policy, "runs_last"):
+        return function(policy, *arguments)
+    return each_run(function, policy, *arguments)

@@ -1,0 +1,165 @@
+"""Compiling an episode once for its shape, and rolling it out block by block."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import CancelledError
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbandits.engine.episode import Episode
+from jaxbandits.kernels.tables import is_table
+
+# Blocks run one to a core, so XLA's own threads only add overhead, and its partitioning would make
+# the compiled code depend on the number of cores.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+# A rollout comes back to Python about this often, to see whether it should stop.
+_SLICE_SECONDS = 0.25
+
+
+@functools.cache
+def compiler_options() -> dict[str, Any]:
+    """The tuning options that this version of XLA knows."""
+
+    def known(options: dict[str, Any]) -> bool:
+        try:
+            jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    if jax.default_backend() != "cpu":
+        return {}
+    if known(_CPU_OPTIONS):
+        return _CPU_OPTIONS
+    return {name: value for name, value in _CPU_OPTIONS.items() if known({name: value})}
+
+
+class _Flat:
+    """An episode as its arrays in 32 bits, and everything else as a key to compile by."""
+
+    def __init__(self, episode: Episode):
+        nodes = jax.tree.leaves(episode, is_leaf=is_table)
+        leaves, structure = jax.tree.flatten(episode)
+        moving = [isinstance(leaf, np.ndarray | np.generic) for leaf in leaves]
+        self.arrays = [_narrow(leaf) for leaf, moves in zip(leaves, moving, strict=True) if moves]
+        self.laned = [
+            not is_table(node) and node.ndim > 0
+            for node, moves in zip(nodes, moving, strict=True)
+            if moves
+        ]
+        fixed = tuple(None if moves else leaf for leaf, moves in zip(leaves, moving, strict=True))
+        self.skeleton = (structure, fixed)
+        self.lanes = next(a.shape[-1] for a, on in zip(self.arrays, self.laned, strict=True) if on)
+
+    def block(self, first: int, width: int) -> list[np.ndarray]:
+        """`width` lanes from `first` on, padded with copies of the last one."""
+        lanes: Any = slice(first, first + width)
+        if first + width > self.lanes:
+            lanes = np.minimum(np.arange(first, first + width), self.lanes - 1)
+        return [
+            np.ascontiguousarray(array[..., lanes]) if laned else array
+            for array, laned in zip(self.arrays, self.laned, strict=True)
+        ]
+
+    def key(self, width: int) -> Hashable:
+        return self.skeleton, tuple(
+            ((*array.shape[:-1], width) if laned else array.shape, array.dtype)
+            for array, laned in zip(self.arrays, self.laned, strict=True)
+        )
+
+
+def _narrow(array: Any) -> np.ndarray:
+    narrow = {"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype)
+    return np.asarray(array, dtype=narrow)
+
+
+def _rebuild(skeleton: Any, arrays: list[Array]) -> Episode:
+    structure, fixed = skeleton
+    supply = iter(arrays)
+    return jax.tree.unflatten(structure, [next(supply) if leaf is None else leaf for leaf in fixed])
+
+
+def _start(skeleton: Any, arrays: list[Array]) -> Any:
+    # Weak types would make the first step differ from the later ones.
+    return jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, dtype=jnp.result_type(leaf)),
+        _rebuild(skeleton, arrays).start(),
+    )
+
+
+def _advance(skeleton: Any, arrays: list[Array], state: Any, steps: Array) -> tuple[Any, ...]:
+    episode = _rebuild(skeleton, arrays)
+    state, _ = lax.while_loop(
+        lambda loop: (loop[1] < steps) & ~episode.done(loop[0]),
+        lambda loop: (episode.step(loop[0]), loop[1] + 1),
+        (state, 0),
+    )
+    return state, episode.done(state), episode.result(state)
+
+
+class Rollout:
+    """The compiled code for one shape of episode."""
+
+    def __init__(self, skeleton: Any, block: list[np.ndarray]):
+        def build(function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...]) -> Any:
+            bound = functools.partial(function, skeleton)
+            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=compiler_options())
+            return jitted.lower(*arguments).compile()
+
+        with jax.enable_x64(False):
+            self.start = build(_start, block, donate=())
+            self.advance = build(_advance, block, self.start.out_info, np.int32(1), donate=(1,))
+        self.steps = 1
+
+    def __call__(self, block: list[np.ndarray], stop: threading.Event) -> dict[str, np.ndarray]:
+        state, steps = self.start(block), self.steps
+        while not stop.is_set():
+            began = time.perf_counter()
+            state, done, result = self.advance(block, state, np.int32(steps))
+            if done:
+                return {name: np.asarray(values) for name, values in result.items()}
+            quick = time.perf_counter() - began < _SLICE_SECONDS
+            self.steps = steps = min(steps * 4, 2**20) if quick else max(steps // 2, 1)
+        raise CancelledError
+
+
+_rollouts: dict[Hashable, Rollout] = {}
+_locks: dict[Hashable, threading.Lock] = {}
+
+
+def _compiled(flat: _Flat, width: int) -> Rollout:
+    key = flat.key(width)
+    with _locks.setdefault(key, threading.Lock()):
+        if key not in _rollouts:
+            _rollouts[key] = Rollout(flat.skeleton, flat.block(0, width))
+    return _rollouts[key]
+
+
+def compile_episode(episode: Episode, width: int) -> Rollout:
+    """The rollout for episodes of this shape. Each shape is compiled once in a process."""
+    return _compiled(_Flat(episode), width)
+
+
+def roll_out(
+    episode: Episode, width: int, stop: threading.Event | None = None
+) -> dict[str, np.ndarray]:
+    """The results of all the episode's lanes, computed `width` at a time."""
+    flat = _Flat(episode)
+    rollout, stop = _compiled(flat, width), stop or threading.Event()
+    blocks = [rollout(flat.block(first, width), stop) for first in range(0, flat.lanes, width)]
+    return {
+        name: np.concatenate([block[name] for block in blocks], axis=-1)[..., : flat.lanes]
+        for name in blocks[0]
+    }

@@ -1,0 +1,24 @@
+"""The errors that jaxbandits raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class JaxbanditsError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+class InputError(JaxbanditsError, ValueError):
+    """A suite, data file, folder or argument is wrong. Nothing has been written."""
+
+
+class PolicyError(JaxbanditsError):
+    """A policy made a choice that is not one, such as a NaN index or arm -1."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The fix for an unknown name: the nearest known one, or else all of them."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"choose from {', '.join(names)}" if names else "none is taken here"

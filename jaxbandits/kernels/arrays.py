@@ -1,0 +1,47 @@
+"""Small array idioms that XLA runs well when arms come first and runs last."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
+
+# Up to this length a sum of products is one vectorised loop. Past it, a matrix product is faster.
+SHORT_AXIS = 32
+
+
+def leading(values: Array, like: Array) -> Array:
+    """`values` with trailing axes added, so that it lines up with the first axes of `like`."""
+    return values.reshape(values.shape + (1,) * (like.ndim - values.ndim))
+
+
+def positions(like: Array) -> Int[Array, "n ..."]:
+    """Each element's position along axis 0."""
+    return lax.broadcasted_iota(jnp.int32, like.shape, 0)
+
+
+def one_hot(index: Int[Array, "..."], like: Array) -> Bool[Array, "n ..."]:
+    """A mask for one position along axis 0. Updating through it beats a scatter."""
+    return positions(like) == index
+
+
+def pick(values: Array, index: Int[Array, "..."]) -> Array:
+    """Each run's own entry along axis 0."""
+    return jnp.take_along_axis(values, index[None], axis=0, mode="clip")[0]
+
+
+def materialise(values: Float[Array, "..."]) -> Float[Array, "..."]:
+    """`values`, computed exactly once.
+
+    XLA may otherwise repeat a computation for each reader and round the copies differently, so
+    that an array no longer contains its own maximum.
+    """
+
+    def through_a_loop(values: Array) -> Array:
+        # Some CPU compilers drop the barrier before they fuse. None fuses across a loop.
+        def never(values: Array) -> Array:
+            first = values[(0,) * values.ndim]
+            return (first > 1) & (first < 0)
+
+        return lax.while_loop(never, jnp.negative, values)
+
+    return lax.platform_dependent(values, cpu=through_a_loop, default=jax.lax.optimization_barrier)

@@ -1,0 +1,40 @@
+"""Choosing an arm: the largest score with ties broken at random, or a draw by weight."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, UInt32
+
+from jaxbandits.kernels.arrays import materialise, positions
+
+_MULTIPLIERS = (0x7FEB352D, 0x846CA68B)
+# LLVM vectorises a reduction over pairs only while it is short enough to unroll.
+_SHORT_TOURNAMENT = 12
+
+
+def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[Array, "..."]:
+    """The position of the largest score, exactly; -1 if any score is NaN.
+
+    Tied arms are ranked by a one-to-one scramble of `bits + arm`. The winner's rank is then
+    unscrambled, so no index has to travel through the reduction.
+    """
+    ranks = _scramble(bits + positions(scores).astype(jnp.uint32), _MULTIPLIERS)
+    if len(scores) <= _SHORT_TOURNAMENT:
+        nobody = (np.array(-np.inf, scores.dtype), np.uint32(0))
+        top, rank = lax.reduce((scores, ranks), nobody, _better, (0,))
+    else:
+        scores = materialise(scores)
+        top = scores.max(axis=0)
+        rank = jnp.where(scores == top, ranks, 0).max(axis=0)
+    inverses = tuple(pow(factor, -1, 2**32) for factor in reversed(_MULTIPLIERS))
+    return jnp.where(jnp.isnan(top), -1, (_scramble(rank, inverses) - bits).astype(jnp.int32))
+
+
+def _scramble(words: Array, multipliers: tuple[int, ...]) -> Array:
+    words = words * np.uint32(multipliers[0])
+    return (words ^ (words >> 16)) * np.uint32(multipliers[1])
+
+
+def _better(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    wins = (one[0] > other[0]) | ((one[0] == other[0]) & (one[1] > other[1]))
+    return jnp.maximum(one[0], other[0]), jnp.where(wins, one[1], other[1])

@@ -1,0 +1,90 @@
+"""Counter-based random numbers: a draw depends on its run's key and its position alone."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, UInt32
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+
+
+def threefry(key: Any, first: Any, second: Any) -> tuple[Any, Any]:
+    """Threefry-2x32 (Salmon, Moraes, Dror and Shaw, 2011) on NumPy or JAX arrays of uint32.
+
+    This is JAX's own generator, bit for bit. JAX runs its rounds as a loop on CPUs; written
+    out, they fuse with the code that uses the numbers and cost a twentieth as much.
+    """
+    keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
+    first, second = first + keys[0], second + keys[1]
+    for group in range(1, 6):
+        for rotation in _ROTATIONS[(group - 1) % 2]:
+            first = first + second
+            second = ((second << rotation) | (second >> (32 - rotation))) ^ first
+        first = first + keys[group % 3]
+        second = second + keys[(group + 1) % 3] + np.uint32(group)
+    return first, second
+
+
+def to_uniform(bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
+    """Uniform on (0, 1), in steps of 2^-32 near zero, so that rare events keep their odds."""
+    return jnp.minimum((bits.astype(jnp.float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
+
+
+def to_normal(bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
+    """Standard normal, as the quantile of one of 2^24 evenly spaced probabilities."""
+    odd = (bits >> 7).astype(jnp.int32) | 1
+    return math.sqrt(2) * lax.erf_inv((odd - 2**24).astype(jnp.float32) * 2.0**-24)
+
+
+@jax.tree_util.register_pytree_node_class
+class Stream:
+    """The random numbers of one step of a run. Each call gives new ones.
+
+    Ask for the shape of the array that the numbers will meet, as in `rng.normal(mean.shape)`.
+    Calls are counted while the code is traced, so a call inside a `lax` loop repeats its numbers:
+    draw them before the loop, or take a `key()`.
+    """
+
+    def __init__(self, key: UInt32[Array, "2 *runs"], step: Any, start: Any = 0, used: int = 0):
+        self._key, self._step, self._start, self._used = key, step, start, used
+
+    def words(self, shape: tuple[int, ...] = ()) -> tuple[Array, Array]:
+        """Two independent arrays of 32 random bits, for the price of one."""
+        runs = self._key.shape[1:]
+        each = shape[: max(len(shape) - len(runs), 0)]
+        size = math.prod(each)
+        slots = jnp.arange(size, dtype=jnp.uint32).reshape(each + (1,) * len(runs))
+        slots += jnp.asarray(self._start).astype(jnp.uint32) + np.uint32(self._used)
+        self._used += size
+        return threefry(self._key, jnp.asarray(self._step).astype(jnp.uint32), slots)
+
+    def bits(self, shape: tuple[int, ...] = ()) -> UInt32[Array, "..."]:
+        return self.words(shape)[0]
+
+    def uniform(self, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+        return to_uniform(self.bits(shape))
+
+    def normal(self, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+        return to_normal(self.bits(shape))
+
+    def key(self) -> Array:
+        """A fresh key for `jax.random`, for laws that this class does not offer."""
+        return jax.random.wrap_key_data(jnp.stack(self.words(), axis=-1), impl="threefry2x32")
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], int]:
+        return (self._key, self._step, self._start), self._used
+
+    @classmethod
+    def tree_unflatten(cls, used: int, leaves: tuple[Any, Any, Any]) -> Self:
+        return cls(*leaves, used)
+
+
+def host_uniforms(key: UInt32[np.ndarray, "2 *runs"], count: int) -> np.ndarray:
+    """`count` float64 uniforms on (0, 1) for each key, along a new first axis."""
+    slots = np.arange(count, dtype=np.uint32).reshape((count,) + (1,) * (key.ndim - 1))
+    high, low = threefry(key[:, None], slots, np.zeros_like(slots))
+    return (high * 2.0**20 + (low >> 12) + 0.5) * 2.0**-52

@@ -1,0 +1,1 @@
+"""From jobs to stored rows: chunks, workers, progress and resuming."""

@@ -1,0 +1,34 @@
+"""Keeping compiled code between commands. Only the command line turns this on."""
+
+import contextlib
+import hashlib
+import os
+import platform
+from pathlib import Path
+
+import jax
+import platformdirs
+
+_MOST_BYTES = 2**28
+
+
+def keep_compiled_code() -> None:
+    """Points JAX at a cache for this kind of processor, unless the user has chosen one."""
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = platformdirs.user_cache_path("jaxbandits") / "compiled" / _processor()
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _processor() -> str:
+    """Cluster nodes share a home folder, and code for one processor may crash another."""
+    features = platform.machine() + platform.processor()
+    with contextlib.suppress(OSError):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        features += "".join(sorted({x for x in lines if x.startswith(("flags", "Features"))}))
+    return hashlib.sha256(features.encode()).hexdigest()[:16]

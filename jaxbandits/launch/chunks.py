@@ -1,0 +1,109 @@
+"""Cutting the missing runs into chunks: a few blocks of lanes that one worker takes at a time."""
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxbandits.engine.episode import luck_of, root_key
+from jaxbandits.engine.lanes import block_width, stack, stacking_key
+from jaxbandits.settings.base import Cost, Trial
+from jaxbandits.store.layout import Segment, run_numbers
+from jaxbandits.suite.jobs import Job, Suite
+
+# A chunk grows until it is worth the Python around it, or holds this much.
+_CHUNK_OPERATIONS, _CHUNK_FLOATS, _CHUNK_BLOCKS = 10**9, 2**22, 32
+
+
+@dataclass(frozen=True)
+class Chunk:
+    jobs: list[Job]
+    segments: list[Segment]
+    width: int
+    operations: int
+
+    @property
+    def runs(self) -> int:
+        return sum(segment.size for segment in self.segments)
+
+    def trial(self, suite: Suite) -> Trial:
+        sizes = [segment.size for segment in self.segments]
+        keys = stack([root_key(suite.seed, job.case.instance.name) for job in self.jobs], sizes)
+        return suite.setting.trial(
+            stack([job.policy.value for job in self.jobs], sizes),
+            stack([job.case.laws for job in self.jobs], sizes),
+            self.jobs[0].case.problem.value,
+            luck_of(keys, run_numbers(self.segments)),
+            suite.record,
+        )
+
+    def job_of(self, lane: int) -> tuple[Job, int]:
+        """A lane's job and run number."""
+        index = int(np.searchsorted(np.cumsum([s.size for s in self.segments]), lane, "right"))
+        return self.jobs[index], int(run_numbers(self.segments)[lane])
+
+
+@dataclass
+class Group:
+    """Runs of one problem whose policies and laws differ in numbers alone, and so share blocks."""
+
+    cost: Cost
+    jobs: list[Job] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+
+    @functools.cached_property
+    def width(self) -> int:
+        return block_width(self.cost.hot_floats, self.cost.held_floats)
+
+    @property
+    def runs(self) -> int:
+        return sum(segment.size for segment in self.segments)
+
+    def sample(self) -> Chunk:
+        """One run, which is enough to compile for all."""
+        first = self.segments[0]
+        return Chunk(self.jobs[:1], [first._replace(stop=first.start + 1)], self.width, 0)
+
+    def chunks(self, workers: int) -> Iterator[Chunk]:
+        lanes = min(
+            _CHUNK_OPERATIONS // self.cost.operations,
+            _CHUNK_FLOATS // self.cost.held_floats,
+            self.runs // workers,
+        )
+        lanes = self.width * int(np.clip(lanes // self.width, 1, _CHUNK_BLOCKS))
+        jobs, segments, filled = [], [], 0
+        for job, (name, start, stop) in zip(self.jobs, self.segments, strict=True):
+            while start < stop:
+                taken = min(stop - start, lanes - filled)
+                jobs.append(job)
+                segments.append(Segment(name, start, start + taken))
+                start, filled = start + taken, filled + taken
+                if filled == lanes:
+                    yield Chunk(jobs, segments, self.width, filled * self.cost.operations)
+                    jobs, segments, filled = [], [], 0
+        if jobs:
+            yield Chunk(jobs, segments, self.width, filled * self.cost.operations)
+
+
+def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
+    jobs = {job.id: job for job in suite.jobs}
+    numbers: dict[Hashable, int] = {}
+    kinds: dict[int, int] = {}
+
+    def kind(tree: Any) -> int:
+        if id(tree) not in kinds:
+            kinds[id(tree)] = numbers.setdefault(stacking_key(tree), len(numbers))
+        return kinds[id(tree)]
+
+    groups: dict[Hashable, Group] = {}
+    for segment in missing:
+        job = jobs[segment.job]
+        policy, laws, problem = job.policy.value, job.case.laws, job.case.problem
+        key = (kind(policy), kind(laws), problem.digest)
+        if key not in groups:
+            groups[key] = Group(suite.setting.cost(policy, laws, problem.value, suite.record))
+        groups[key].jobs.append(job)
+        groups[key].segments.append(segment)
+    return list(groups.values())

@@ -1,0 +1,99 @@
+"""What a results folder is told of its suite: the job table, the bounds and the manifest."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+import jax
+import pyarrow as pa
+
+from jaxbandits.arms.laws import DrawnLaws
+from jaxbandits.launch.workers import worker_count
+from jaxbandits.store.layout import Layout, label_column
+from jaxbandits.suite.jobs import Suite
+
+_PACKAGES = ("jaxbandits", "jax", "jaxlib", "optax", "equinox", "numpy", "scipy", "pandas", "pyarrow")
+
+
+def problem_keys(suite: Suite) -> list[str]:
+    return list(suite.cases[0].problem.swept)
+
+
+def swept_keys(suite: Suite) -> list[str]:
+    of_policies = {key: None for policy in suite.policies for key in policy.swept}
+    return [*problem_keys(suite), *of_policies]
+
+
+def make_layout(suite: Suite) -> Layout:
+    jobs, swept = suite.jobs, swept_keys(suite)
+    labels = {id(variant): variant.label for variant in suite.policies}
+    labels |= {id(case.problem): case.problem.label for case in suite.cases}
+    units = {id(case): suite.setting.unit(case.laws) for case in suite.cases}
+    columns: dict[str, list[Any]] = {
+        "job": [job.id for job in jobs],
+        "instance": [job.case.instance.name for job in jobs],
+        "group": [job.case.instance.group for job in jobs],
+        "policy": [job.policy.name for job in jobs],
+        "variant": [labels[id(job.policy)] for job in jobs],
+        "problem": [labels[id(job.case.problem)] for job in jobs],
+    }
+    for key in swept:
+        columns[key] = [job.policy.swept.get(key, job.case.problem.swept.get(key)) for job in jobs]
+    columns["unit"] = [units[id(job.case)] for job in jobs]
+    table = pa.table({name: label_column(values) for name, values in columns.items()})
+    return Layout(table, swept, suite.setting.all_columns(suite.record))
+
+
+def bounds_table(suite: Suite) -> pa.Table:
+    """One row for each instance and problem, except instances that each run draws anew."""
+    fixed = [not isinstance(case.laws, DrawnLaws) for case in suite.cases]
+    labels = {"instance": label_column([case.instance.name for case in suite.cases])}
+    for key in problem_keys(suite):
+        labels[key] = label_column([case.problem.swept[key] for case in suite.cases])
+    table = pa.table(labels).filter(pa.array(fixed))
+    cases = [case for case, keep in zip(suite.cases, fixed, strict=True) if keep]
+    rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
+    for name in suite.setting.bound_columns:
+        table = table.append_column(name, pa.array([row[name] for row in rows], pa.float64()))
+    return table
+
+
+def make_manifest(suite: Suite) -> dict[str, Any]:
+    setting = suite.setting
+    instances = {case.instance.name: case.instance for case in suite.cases}
+    problems = {case.problem.digest: case.problem for case in suite.cases}
+    return {
+        "name": suite.name,
+        "setting": setting.name,
+        "revision": setting.revision,
+        "seed": suite.seed,
+        "runs": suite.runs,
+        "record": list(suite.record),
+        "suite": suite.table,
+        "problems": [{"label": one.label, **one.value.model_dump()} for one in problems.values()],
+        "policies": [
+            {
+                "variant": one.label,
+                "class": type(one.value).__name__,
+                "built_in": _built_in_name(suite, one.value),
+                "parameters": vars(one.value),
+            }
+            for one in suite.policies
+        ],
+        "instances": [
+            {"name": one.name, "group": one.group, "arms": one.arm_names or one.laws.arms}
+            for one in instances.values()
+        ],
+        "problem_keys": problem_keys(suite),
+        "swept_keys": swept_keys(suite),
+        "columns": setting.all_columns(suite.record),
+        "headline": setting.headline,
+        "data_hashes": suite.data_hashes,
+        "versions": {"python": platform.python_version()}
+        | {name: importlib.metadata.version(name) for name in _PACKAGES},
+        "devices": {"kind": jax.devices()[0].device_kind, "cores": worker_count()},
+    }
+
+
+def _built_in_name(suite: Suite, policy: Any) -> str | None:
+    return next((name for name, cls in suite.setting.policies.items() if type(policy) is cls), None)

@@ -1,0 +1,148 @@
+"""The prior behind the posterior: what a suite leaves unsaid is learned from the run's data.
+
+Every scale is a variance with a centre and a weight. It moves to
+(weight * centre + sum of squared estimates) / (weight + their effective degrees of freedom).
+Centres are multiples of the experiment's own standard errors, so no unit of measurement enters.
+"""
+
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbandits.kernels.matrices import diagonal_matrix
+from jaxbandits.settings.batched.experiment import Experiment
+from jaxbandits.settings.batched.posterior import (
+    Arms,
+    ByEpoch,
+    Correlated,
+    Fit,
+    Independent,
+    correlated,
+    fit_effects,
+    independent,
+)
+
+TimeEffects = Literal["none", "shared", "per_arm"]
+Belief = Independent | Correlated
+
+_OVERALL_WEIGHT = 2.0
+_LOCAL_WEIGHT = 3.0
+_UPDATES = 2
+# Past drift understates what is to come.
+_FUTURE_DRIFT = 2.0
+
+
+class Scales(NamedTuple):
+    """Learned variances, as multiples of their centres."""
+
+    effect: Array
+    drift: Array
+    arm: Array  # multiplies both, for each arm
+    epoch: Array  # multiplies the drift, for each epoch
+
+
+def prior_belief(time_effects: TimeEffects, data: Experiment) -> tuple[Scales, Belief]:
+    """The scales and the belief before any data."""
+    ones = jnp.ones_like(data.units)
+    scales = Scales(ones[0, 0], ones[0, 0], ones[0], ones[:, 0])
+    mean, variance = _prior_mean(data), _effect_variance(scales, data)
+    if time_effects == "none":
+        return scales, Independent(mean, variance)
+    drift = _drift(time_effects, scales, data)[0]
+    effects, values = diagonal_matrix(variance), diagonal_matrix(variance + drift / data.epochs)
+    return scales, Correlated(mean, values, effects, effects, drift, 1 / data.epochs)
+
+
+def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tuple[Scales, Belief]:
+    """The scales, updated for the data so far, and the posterior under them."""
+    if time_effects == "none":
+        return _stationary(scales, data)
+    prior_mean = _prior_mean(data)
+
+    def refit(_: Array, state: tuple[Scales, Scales, Fit]) -> tuple[Scales, Scales, Fit]:
+        scales = state[1]
+        drift = _drift(time_effects, scales, data)
+        fit = fit_effects(data, prior_mean, _effect_variance(scales, data), drift)
+        return scales, _update(scales, data, fit, drift), fit
+
+    # One loop for all the fits keeps the compiled code short. Its last update goes unused.
+    unfitted = Fit(prior_mean, diagonal_matrix(prior_mean), data.units, data.units)
+    learning = time_effects == "per_arm" or data.prior_sd is None
+    scales, _, fit = lax.fori_loop(0, 1 + _UPDATES * learning, refit, (scales, scales, unfitted))
+    return scales, correlated(data, prior_mean, fit, _drift(time_effects, scales, data))
+
+
+def _prior_mean(data: Experiment) -> Arms:
+    return jnp.zeros_like(data.units[0]) if data.prior_mean is None else data.prior_mean
+
+
+def _drift(time_effects: TimeEffects, scales: Scales, data: Experiment) -> ByEpoch:
+    if time_effects == "shared":
+        return jnp.zeros_like(data.units)
+    epoch = jnp.where(data.remaining, _FUTURE_DRIFT, scales.epoch)
+    return _centre(data) * data.epochs * scales.drift * epoch[:, None] * scales.arm[None]
+
+
+def _centre(data: Experiment) -> Array:
+    """The variance of an arm's mean over the whole experiment, at equal shares."""
+    total = data.batches.astype(data.variance.dtype).sum(axis=0)
+    return data.variance.mean(axis=(0, 1)) * data.arms / total
+
+
+def _effect_variance(scales: Scales, data: Experiment) -> Arms:
+    if data.prior_sd is not None:
+        return data.prior_sd**2
+    return _centre(data) / 4 * scales.effect * scales.arm
+
+
+def _moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array:
+    """`squares` are standardised by the present variances, which include `scale`."""
+    return (weight + scale * squares) / (weight + freedom)
+
+
+def _update(scales: Scales, data: Experiment, fit: Fit, drift: ByEpoch) -> Scales:
+    total = fit.weight.sum(axis=1, keepdims=True) + 1e-30
+    unfitted = 1 - fit.weight * (1 / total + fit.contrast_variance(fit.weight))
+    freedom = drift * fit.weight * jnp.maximum(unfitted, 0)
+    squares = drift * fit.weight * fit.weight * fit.residual**2
+    arm_squares, arm_freedom = squares.sum(axis=0), freedom.sum(axis=0)
+    overall = _moved(scales.drift, _OVERALL_WEIGHT, arm_squares.sum(0), arm_freedom.sum(0))
+    effect = scales.effect
+    if data.prior_sd is None:
+        prior = 1 / _effect_variance(scales, data)
+        left = prior * (1 / prior.sum(axis=0) + fit.contrast_variance(prior[None])[0])
+        effect_squares, effect_freedom = prior * fit.effect**2, jnp.maximum(1 - left, 0)
+        effect = _moved(effect, _OVERALL_WEIGHT, effect_squares.sum(0), effect_freedom.sum(0))
+        arm_squares = arm_squares * scales.drift / overall + effect_squares * scales.effect / effect
+        arm_freedom += effect_freedom
+    else:
+        arm_squares = arm_squares * scales.drift / overall
+    # Each scale is shown only what the ones before it have left unexplained.
+    arm = _moved(scales.arm, _LOCAL_WEIGHT, arm_squares, arm_freedom)
+    squares = squares * (scales.drift / overall * scales.arm / arm)[None]
+    epoch = _moved(scales.epoch, _LOCAL_WEIGHT, squares.sum(axis=1), freedom.sum(axis=1))
+    return Scales(effect, overall, arm, epoch)
+
+
+def _stationary(scales: Scales, data: Experiment) -> tuple[Scales, Independent]:
+    if data.prior_mean is not None and data.prior_sd is not None:
+        return scales, independent(data, data.prior_mean, data.prior_sd**2)
+    precision = (data.units / data.variance).sum(axis=0)
+    observed = (data.units / data.variance * data.means).sum(axis=0) / (precision + 1e-30)
+
+    def posterior(scales: Scales) -> tuple[Array, Array, Independent]:
+        variance = _effect_variance(scales, data)
+        weight = precision / (1 + precision * variance)
+        centre = (weight * observed).sum(axis=0) / (weight.sum(axis=0) + 1e-30)
+        centre = jnp.broadcast_to(centre, variance.shape)
+        return centre, variance, independent(data, centre, variance)
+
+    def update(_: Array, scales: Scales) -> Scales:
+        centre, variance, belief = posterior(scales)
+        squares = ((belief.mean - centre) ** 2 / variance).sum(axis=0)
+        freedom = (precision * belief.variance).sum(axis=0)
+        return scales._replace(effect=_moved(scales.effect, _OVERALL_WEIGHT, squares, freedom))
+
+    scales = lax.fori_loop(0, _UPDATES, update, scales)
+    return scales, posterior(scales)[2]

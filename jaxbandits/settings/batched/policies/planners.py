@@ -1,0 +1,79 @@
+"""Policies that plan: they choose the shares that maximise the expected value of the final pick."""
+
+from typing import Annotated
+
+import jax.numpy as jnp
+from jax import Array, lax
+from pydantic import Field
+
+from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.batched.experiment import Experiment
+from jaxbandits.settings.batched.model import Belief
+from jaxbandits.settings.batched.policy import BayesianPolicy
+from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
+from jaxbandits.solvers.simplex import ascend, to_shares
+
+# Drift that has been underestimated would otherwise starve an arm for good.
+_FLOOR_UNDER_DRIFT = 0.3
+
+
+class RHO(BayesianPolicy):
+    """Residual horizon optimisation (Che and Namkoong, 2023).
+
+    Plans one split for all the remaining epochs, runs one epoch of it, and plans again. `floor`
+    is the part of each batch that is spread equally: 0.3 with per-arm time effects, otherwise 0.
+    """
+
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 12
+    learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.5
+    floor: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    def remember(self, data: Experiment, rng: Stream) -> Array:
+        return jnp.zeros_like(data.units[0])
+
+    def split(self, belief: Belief, memory: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
+        logits = self.plan(belief, memory, data)
+        return to_shares(logits, self.spread_equally), logits
+
+    @property
+    def spread_equally(self) -> Array | float:
+        if self.floor is not None:
+            return self.floor
+        return _FLOOR_UNDER_DRIFT if self.time_effects == "per_arm" else 0.0
+
+    def horizon(self, data: Experiment) -> Array:
+        """Which epochs the plan is for."""
+        return data.remaining
+
+    def plan(self, belief: Belief, previous: Array, data: Experiment) -> Array:
+        planned = self.horizon(data)
+        epochs = planned.sum(axis=0).astype(jnp.float32)
+        batch = jnp.where(planned, data.batches.astype(jnp.float32), 0).sum(axis=0) / epochs
+        precision = batch / data.variance[data.epoch]
+        unit = jnp.sqrt(belief.values().variance.mean(axis=0))
+
+        def value(shares: Array, points: Array) -> Array:
+            law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
+            return expected_maximum(Normal(law.mean - law.mean.max(axis=0), law.factor), points) / unit
+
+        points = jnp.asarray(normal_points(data.arms, self.steps))
+        return ascend(value, previous * WARM, self.spread_equally, points, self.learning_rate)
+
+
+class Myopic(RHO):
+    """Plans each epoch as if it were the last: the knowledge gradient for a batch."""
+
+    def horizon(self, data: Experiment) -> Array:
+        return positions(data.batches) == data.epoch
+
+
+class Static(RHO):
+    """The best single split, planned once before any data."""
+
+    steps: Annotated[int, Field(ge=1, le=10_000)] = 100
+
+    def plan(self, belief: Belief, previous: Array, data: Experiment) -> Array:
+        return lax.cond(data.epoch == 0, lambda: RHO.plan(self, belief, previous, data), lambda: previous)
+import os
+WARM=float(os.environ.get("WARM",0))
+from jaxbandits.kernels.arrays import positions

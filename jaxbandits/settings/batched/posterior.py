@@ -1,0 +1,156 @@
+"""Exact Gaussian posteriors of the arms' values, and what further units would add to them.
+
+An arm's mean in epoch t is level_t + effect_a + drift_ta, and its value is its average over all
+the epochs. docs/batched.md derives the formulas.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxbandits.kernels.matrices import cross, diagonal, diagonal_matrix, roots, transpose
+from jaxbandits.settings.batched.experiment import Experiment
+from jaxbandits.solvers.maxima import Normal
+
+Arms = Float[Array, " arms"]
+Matrix = Float[Array, "arms arms"]
+ByEpoch = Float[Array, "epochs arms"]
+
+_TINY = 1e-30
+
+
+class Independent(eqx.Module):
+    """The posterior without time effects."""
+
+    mean: Arms
+    variance: Arms
+
+    def values(self) -> Normal:
+        return Normal(self.mean, jnp.sqrt(self.variance))
+
+    def forecast(self, precision: Arms, epochs: Array) -> Normal:
+        """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
+        learned = self.variance * precision * epochs
+        return Normal(self.mean, jnp.sqrt(self.variance * learned / (1 + learned)))
+
+
+def independent(data: Experiment, prior_mean: Arms, prior_variance: Arms) -> Independent:
+    precision = data.units / data.variance
+    variance = 1 / (1 / prior_variance + precision.sum(axis=0))
+    surprise = (precision * (data.means - prior_mean[None])).sum(axis=0)
+    return Independent(prior_mean + variance * surprise, variance)
+
+
+class Correlated(eqx.Module):
+    """The posterior with time effects, up to a shift of all arms, which no decision needs."""
+
+    mean: Arms
+    covariance: Matrix
+    effect_covariance: Matrix
+    # The covariance of the effects (rows) with the values (columns).
+    link: Matrix
+    # The variance of each arm's drift in an epoch to come, and one epoch's weight in the value.
+    drift: Arms
+    epoch_weight: float = eqx.field(static=True)
+
+    def values(self) -> Normal:
+        return Normal(self.mean, roots(self.covariance).of_matrix)
+
+    def forecast(self, precision: Arms, epochs: Array) -> Normal:
+        """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
+        weight = epochs * precision / (1 + precision * self.drift)
+        link = self.link + diagonal_matrix(self.drift * self.epoch_weight)
+        return Normal(self.mean, _forecast_factor(jnp.log(weight), self.effect_covariance, link))
+
+
+def _whitening(log_weight: Array, covariance: Array) -> tuple[Array, Array]:
+    """Turns the coming epochs' average results into independent noise, less their level.
+
+    The results are first scaled by the second array returned. Written this way, nothing is
+    subtracted from a covariance and an arm without units is no special case.
+    """
+    scale = jnp.exp(log_weight / 2)
+    scaled = scale[:, None] * covariance * scale[None] + diagonal_matrix(jnp.ones_like(scale))
+    root = roots(scaled).of_inverse
+    level = (root * scale[None]).sum(axis=1)
+    level *= lax.rsqrt((level**2).sum(axis=0))
+    return root - level[:, None] * (level[:, None] * root).sum(axis=0)[None], scale
+
+
+@jax.custom_vjp
+def _forecast_factor(log_weight: Array, covariance: Array, link: Array) -> Array:
+    return _forecast_forward(log_weight, covariance, link)[0]
+
+
+def _forecast_forward(log_weight: Array, covariance: Array, link: Array) -> tuple[Array, tuple]:
+    whitening, scale = _whitening(log_weight, covariance)
+    factor = cross(transpose(whitening * scale[None]), link)
+    return factor, (whitening, factor)
+
+
+def _forecast_backward(saved: tuple, slope: Array) -> tuple[Array, None, None]:
+    # A value depends on the factor only through the covariance that it makes. So we may follow
+    # whichever square root is easiest, and need not differentiate the elimination.
+    whitening, factor = saved
+    return (cross(whitening, factor) * cross(whitening, slope)).sum(axis=1) / 2, None, None
+
+
+_forecast_factor.defvjp(_forecast_forward, _forecast_backward)
+
+
+class Fit(NamedTuple):
+    """The posterior of the effects, with each epoch's level integrated out under a flat prior."""
+
+    effect: Arms  # less the prior mean
+    covariance: Matrix  # right for differences between arms
+    weight: ByEpoch  # the precision with which each result measures level + effect
+    residual: ByEpoch  # of each result, from the fitted level + effect
+
+    def contrast_variance(self, weight: Float[Array, "rows arms"]) -> Float[Array, "rows arms"]:
+        """The variance of each effect less the weighted mean of all, for each row of weights."""
+        share = _shares(weight)
+        with_mean = cross(transpose(share), self.covariance)
+        of_mean = (with_mean * share).sum(axis=1, keepdims=True)
+        return diagonal(self.covariance)[None] - 2 * with_mean + of_mean
+
+
+def _shares(weight: Array) -> Array:
+    return weight / (weight.sum(axis=1, keepdims=True) + _TINY)
+
+
+def _centred(values: Array, weight: Array) -> Array:
+    return values - (_shares(weight) * values).sum(axis=1, keepdims=True)
+
+
+def fit_effects(data: Experiment, prior_mean: Arms, prior_variance: Arms, drift: ByEpoch) -> Fit:
+    weight = data.units / (data.variance + data.units * drift)
+    results = _centred(data.means - prior_mean[None], weight)
+    # For differences between arms, the prior acts as one more epoch with an unknown level.
+    prior = 1 / prior_variance
+    pairs = cross(weight, _shares(weight)) + prior[:, None] * _shares(prior[None])
+    pairs = jnp.where(diagonal_matrix(jnp.ones_like(prior)) > 0, 0, pairs)
+    own = pairs.sum(axis=0) if data.arms > 1 else prior
+    # Pinning a weighted mean of the effects changes no difference, and conditions the matrix well.
+    root = roots(diagonal_matrix(own) - pairs + own[:, None] * _shares(own[None])).of_inverse
+    covariance = cross(root, root)
+    effect = (covariance * (weight * results).sum(axis=0)[:, None]).sum(axis=0)
+    effect = _centred(effect[None], prior[None])[0]
+    return Fit(effect, covariance, weight, _centred(results - effect[None], weight))
+
+
+def correlated(data: Experiment, prior_mean: Arms, fit: Fit, drift: ByEpoch) -> Correlated:
+    """The posterior of the values. The last row of `drift` is that of the epochs to come."""
+    absorbed = drift * fit.weight  # how much of a residual the drift explains
+    mean = prior_mean + fit.effect + (absorbed * fit.residual).mean(axis=0)
+    # How the values move with the effects (rows), once the data are fixed.
+    response = diagonal_matrix(1 - absorbed.mean(axis=0))
+    response += cross(_shares(fit.weight), absorbed) / data.epochs
+    link = cross(fit.covariance, response)
+    unexplained = diagonal_matrix((drift / (1 + drift * data.units / data.variance)).sum(axis=0))
+    unexplained += cross(absorbed, drift * _shares(fit.weight))
+    covariance = cross(response, link) + unexplained / data.epochs**2
+    return Correlated(mean, covariance, fit.covariance, link, drift[-1], 1 / data.epochs)

@@ -1,0 +1,119 @@
+"""The maximum of a normal vector: its expectation, and who attains it, on Sobol points."""
+
+import functools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+from scipy import special
+
+from jaxbandits.kernels.arrays import SHORT_AXIS, leading, materialise, one_hot
+from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.streams import Stream
+
+# Points handled at once. Each stands for itself and its mirror image.
+BLOCK = 16
+
+
+@functools.cache
+def normal_points(dimensions: int, blocks: int) -> Float[np.ndarray, "blocks dimensions block"]:
+    """Scrambled Sobol points, mapped to standard normals. They are constants, not luck."""
+    from scipy.stats import qmc  # slow to import, and most settings never come here
+
+    count = blocks * BLOCK
+    uniforms = qmc.Sobol(dimensions, rng=0).random_base2((count - 1).bit_length())[:count]
+    normals = special.ndtri(uniforms + 2.0**-31)
+    return normals.reshape(blocks, BLOCK, dimensions).swapaxes(1, 2).astype(np.float32)
+
+
+class Normal(eqx.Module):
+    """A normal vector with one entry for each arm.
+
+    `factor` holds a standard deviation for each arm where they are independent. Otherwise it has
+    one more axis in front, over the independent sources of noise.
+    """
+
+    mean: Float[Array, "arms ..."]
+    factor: Float[Array, "..."]
+
+    @property
+    def independent(self) -> bool:
+        return self.factor.ndim == self.mean.ndim
+
+    @property
+    def variance(self) -> Float[Array, "arms ..."]:
+        return self.factor**2 if self.independent else (self.factor**2).sum(axis=0)
+
+    def deviations(self, points: Float[Array, "sources points"]) -> Float[Array, "arms points ..."]:
+        if self.independent:
+            factor = self.factor[:, None]
+            return factor * leading(points, factor)
+        if len(points) > SHORT_AXIS:
+            return jnp.einsum("ka...,kp->ap...", self.factor, points, precision="highest")
+        factor = self.factor[:, :, None]
+        return (factor * leading(points[:, None], factor)).sum(axis=0)
+
+    def contrast_variance(self, arm: Array) -> Float[Array, "arms ..."]:
+        """The variance of each arm's difference from `arm`."""
+        chosen = one_hot(arm, self.mean)
+        if self.independent:
+            return self.variance + jnp.where(chosen, self.variance, 0).sum(axis=0)
+        own = jnp.where(chosen[None], self.factor, 0).sum(axis=1, keepdims=True)
+        return ((self.factor - own) ** 2).sum(axis=0)
+
+
+def expected_maximum(law: Normal, points: Float[Array, "sources points"]) -> Float[Array, "..."]:
+    """An estimate of E max, differentiable in the factor."""
+    return _mean_maximum(lax.stop_gradient(law.mean), law.deviations(points))
+
+
+@jax.custom_vjp
+def _mean_maximum(mean: Array, deviations: Array) -> Array:
+    mean = mean[:, None]
+    return ((mean + deviations).max(axis=0) + (mean - deviations).max(axis=0)).mean(axis=0) / 2
+
+
+def _winners(mean: Array, deviations: Array) -> tuple[Array, Array]:
+    """Which arm is on top, at each point and at its mirror image."""
+    deviations = materialise(deviations)
+    up, down = mean[:, None] + deviations, mean[:, None] - deviations
+    return (up == up.max(axis=0)).astype(up.dtype), (down == down.max(axis=0)).astype(up.dtype)
+
+
+def _mean_maximum_forward(mean: Array, deviations: Array) -> tuple[Array, Array]:
+    up, down = _winners(mean, deviations)
+    return _mean_maximum(mean, deviations), up - down
+
+
+_mean_maximum.defvjp(
+    _mean_maximum_forward,
+    lambda slopes, weight: (None, slopes * (weight / (2 * slopes.shape[1]))),
+)
+
+
+def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "arms ..."]:
+    """Each arm's log probability of being the largest, from about `draws` points.
+
+    An arm that wins at no point is not ruled out: each gets a fraction of a point, its chance of
+    beating the leader. That ranks the outsiders, however far behind they are.
+    """
+    # Random mirroring keeps the fixed points from favouring any arm.
+    flips = rng.bits(law.mean.shape) > jnp.uint32(2**31)
+    flips = flips if law.independent else flips[:, None]
+    law = Normal(law.mean - law.mean.max(axis=0), jnp.where(flips, -law.factor, law.factor))
+
+    def count(wins: Array, points: Array) -> tuple[Array, None]:
+        up, down = _winners(law.mean, law.deviations(points))
+        return wins + (up + down).sum(axis=1), None
+
+    blocks = normal_points(len(law.mean), -(-draws // (2 * BLOCK)))
+    wins, _ = lax.scan(count, jnp.zeros_like(law.mean), blocks)
+    variance = law.contrast_variance(argmax(law.mean, rng.bits()))
+    behind = -law.mean * lax.rsqrt(jnp.maximum(variance, 1e-30))
+    # Birnbaum's form of the normal tail: within 20% everywhere, and safe in logarithms.
+    log_tail = -(behind**2) / 2 - jnp.log(1.25 * (behind + jnp.sqrt(behind**2 + 4)))
+    log_wins = jnp.where(wins > 0, jnp.log(wins + jnp.exp(log_tail)), log_tail)
+    return jax.nn.log_softmax(log_wins, axis=0)

@@ -1,0 +1,40 @@
+"""Maximising a noisy, differentiable function of shares that sum to one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jaxtyping import Float
+
+Shares = Float[Array, "arms ..."]
+
+
+def to_shares(logits: Shares, floor: Array | float) -> Shares:
+    """A softmax, after the fraction `floor` has been spread equally."""
+    return floor / len(logits) + (1 - floor) * jax.nn.softmax(logits, axis=0)
+
+
+def ascend(
+    value: Callable[[Shares, Array], Array],
+    logits: Shares,
+    floor: Array | float,
+    noise: Float[Array, "steps ..."],
+    learning_rate: Array | float,
+) -> Shares:
+    """The logits after one Adam step on `value(shares, noise[step])` for each step.
+
+    `value` should be of order one. The rate falls linearly, so that the noise averages out.
+    """
+    adam = optax.scale_by_adam(b1=0.5, b2=0.9, eps=1e-5)
+    slope = jax.grad(lambda logits, noise: value(to_shares(logits, floor), noise).sum())
+
+    def step(state: tuple[Array, Any], inputs: tuple[Array, Array]) -> tuple[Any, None]:
+        (logits, moments), (noise, decay) = state, inputs
+        direction, moments = adam.update(slope(logits, noise), moments)
+        return (logits + learning_rate * decay * direction, moments), None
+
+    decay = jnp.linspace(1, 0, len(noise), endpoint=False)
+    return lax.scan(step, (logits, adam.init(logits)), (noise, decay))[0][0]

@@ -1,0 +1,1 @@
+"""The results folder: Parquet parts, the job table and the manifest. Needs no JAX."""

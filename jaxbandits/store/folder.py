@@ -1,0 +1,88 @@
+"""The files of a results folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from jaxbandits.errors import InputError
+from jaxbandits.store.files import read_parquet, write_text
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    @property
+    def runs(self) -> Path:
+        return self.path / "runs"
+
+    @property
+    def curve_parts(self) -> Path:
+        return self.path / "curve-parts"
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "manifest.json"
+
+    @property
+    def jobs(self) -> Path:
+        return self.path / "jobs.parquet"
+
+    @property
+    def bounds(self) -> Path:
+        return self.path / "bounds.parquet"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.parquet"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def derived(self) -> tuple[Path, ...]:
+        """What `report` can write again from the rest."""
+        return self.summary, self.curves, self.report
+
+    def read_manifest(self) -> dict[str, Any]:
+        if not self.manifest.is_file():
+            raise InputError(f"{self.path}: has no manifest.json, so it is not a results folder")
+        try:
+            manifest = json.loads(self.manifest.read_text(encoding="utf-8"))
+            version = int(manifest["format_version"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{self.manifest}: is damaged, or not a jaxbandits manifest; use another folder"
+            ) from None
+        if version > FORMAT:
+            raise InputError(
+                f"{self.path}: has format {version}, and this jaxbandits reads up to {FORMAT}; "
+                "upgrade jaxbandits"
+            )
+        return manifest
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        content = {"format_version": FORMAT} | manifest
+        write_text(self.manifest, json.dumps(content, indent=1, default=str, ensure_ascii=False))
+
+    def read_table(self, path: Path) -> pa.Table:
+        """The job table or the bounds, which every `run` writes anew."""
+        try:
+            return read_parquet(path)
+        except (OSError, pa.ArrowException):
+            raise InputError(
+                f"{path}: is missing or damaged; run the suite into this folder again to restore it"
+            ) from None

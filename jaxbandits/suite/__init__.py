@@ -1,0 +1,1 @@
+"""Suite files to validated jobs."""

@@ -1,0 +1,47 @@
+"""One bandit problem of a suite."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jaxbandits.arms.laws import Laws
+from jaxbandits.errors import InputError
+from jaxbandits.suite.digests import digest
+from jaxbandits.suite.plugins import code_hashes
+from jaxbandits.validation import Name, Spec
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str
+    # The name of its `[[instances]]` table, which may give many.
+    group: str
+    laws: Laws
+    arm_names: tuple[str, ...] | None = None
+
+    def digest(self) -> str:
+        return digest(self.name, self.laws, code_hashes(type(self.laws.family)))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What reading an `[[instances]]` table needs of the suite, and what it reports back."""
+
+    folder: Path
+    seed: int
+    data_hashes: dict[str, str] = field(default_factory=dict)
+
+
+class ArmsTable(Spec):
+    """The keys of every table that spells out its arms."""
+
+    name: Name | None = None
+    arms: list[Name] | None = None
+
+    def arm_names(self, count: int) -> tuple[str, ...] | None:
+        if self.arms is None:
+            return None
+        if len(self.arms) != count:
+            raise InputError(f"arms: has {len(self.arms)} names for {count} arms")
+        if len(set(self.arms)) < count:
+            raise InputError("arms: has the same name twice; give each arm its own")
+        return tuple(self.arms)

@@ -1,0 +1,86 @@
+"""A validated suite, and its jobs: one for each problem, policy and instance."""
+
+import collections
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from jaxbandits.arms.laws import Laws
+from jaxbandits.errors import InputError
+from jaxbandits.settings.base import Setting
+from jaxbandits.suite.instance import Instance
+from jaxbandits.suite.mistakes import Mistakes
+from jaxbandits.suite.sweeps import Variant
+
+
+@dataclass(frozen=True)
+class Case:
+    """An instance under one problem."""
+
+    instance: Instance
+    problem: Variant
+    laws: Laws
+    digest: str
+
+
+@dataclass(frozen=True)
+class Job:
+    # Equal ids mean equal rows. Labels are no part of it, so results survive a renamed policy.
+    id: str
+    case: Case
+    policy: Variant
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    source: str
+    table: dict[str, Any]
+    setting: Setting[Any]
+    runs: int
+    seed: int
+    record: tuple[str, ...]
+    cases: list[Case]
+    policies: list[Variant]
+    jobs: list[Job]
+    data_hashes: dict[str, str]
+
+
+def make_cases(
+    setting: Setting[Any], problems: list[Variant], groups: list[list[Instance]], mistakes: Mistakes
+) -> list[Case]:
+    digests = {instance.name: instance.digest() for group in groups for instance in group}
+    cases = []
+    for problem in problems:
+        for index, group in enumerate(groups):
+            with mistakes.at(f"instances[{index}]"):
+                fitting = [
+                    Case(instance, problem, laws, digests[instance.name] + problem.digest)
+                    for instance in group
+                    if (laws := setting.fit(instance.laws, problem.value)) is not None
+                ]
+                if not fitting:
+                    raise InputError("none of its series is long enough for [problem]; ask for less")
+                cases += fitting
+    return cases
+
+
+def make_jobs(
+    setting: Setting[Any], cases: list[Case], policies: list[Variant], common: str, mistakes: Mistakes
+) -> list[Job]:
+    """`common` is the digest of what all the suite's rows depend on."""
+    jobs = []
+    seen: collections.Counter[str] = collections.Counter()
+    for policy in policies:
+        # The same policy may run under two labels.
+        seen[policy.digest] += 1
+        prefix = f"{common}{policy.digest}{seen[policy.digest]}"
+        with mistakes.at(f"policy {policy.label!r}"):
+            for case in cases:
+                try:
+                    setting.check(policy.value, case.laws, case.problem.value)
+                except InputError as error:
+                    raise InputError(f"does not apply to {case.instance.name!r}: {error}") from None
+                name = hashlib.sha256((prefix + case.digest).encode()).hexdigest()[:24]
+                jobs.append(Job(name, case, policy))
+    return jobs

@@ -1,0 +1,152 @@
+"""Reading and checking a suite. Nothing is run, and nothing is written."""
+
+import collections
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from jaxbandits.errors import InputError, suggest
+from jaxbandits.settings import SETTINGS
+from jaxbandits.settings.base import Setting
+from jaxbandits.suite.digests import digest
+from jaxbandits.suite.instance import Context, Instance
+from jaxbandits.suite.instances import read_instances
+from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
+from jaxbandits.suite.mistakes import Mistakes
+from jaxbandits.suite.policies import read_policy
+from jaxbandits.suite.shipped import shipped_suites
+from jaxbandits.suite.sweeps import Variant, expand
+from jaxbandits.validation import Spec, parse
+
+SuiteSource = str | os.PathLike[str] | Mapping[str, Any]
+
+MAX_RUNS = 10**9
+MAX_JOBS = 10**6
+MAX_SUITE_BYTES = 2**26
+# Columns that the store and the summaries fill themselves.
+_TAKEN = ("job", "instance", "group", "policy", "variant", "problem", "unit", "run", "runs", "time")
+
+_Tables = Annotated[list[dict[str, Any]], Field(min_length=1)]
+
+
+class _Runs(Spec):
+    runs: Annotated[int, Field(ge=1, le=MAX_RUNS)]
+
+
+class _SuiteTable(_Runs):
+    setting: str
+    seed: int = 0
+    record: list[str] = Field(default_factory=list)
+    problem: dict[str, Any]
+    instances: _Tables
+    policies: _Tables
+
+
+def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
+    """A suite from a file, a shipped suite's name, or a dictionary laid out like a file."""
+    if runs is not None:
+        parse(_Runs, {"runs": runs})
+    if isinstance(source, Mapping):
+        table, name, shown, folder = dict(source), "suite", "suite", Path.cwd()
+    else:
+        path = _find(os.fspath(source))
+        table, name, shown, folder = _read(path), path.stem, os.fspath(source), path.absolute().parent
+    mistakes = Mistakes(shown)
+    with mistakes.at(""):
+        top = parse(_SuiteTable, table)
+        if top.setting not in SETTINGS:
+            raise InputError(f"setting: unknown setting {top.setting!r}; {suggest(top.setting, SETTINGS)}")
+    mistakes.raise_any()
+
+    setting, context = SETTINGS[top.setting], Context(folder, top.seed)
+    record = tuple(sorted(set(top.record)))
+    problems, groups, policies = _read_tables(top, setting, context, mistakes)
+    mistakes.raise_any()
+    with mistakes.at(""):
+        _check_together(setting, record, problems, groups, policies)
+    mistakes.raise_any()
+    cases = make_cases(setting, problems, groups, mistakes)
+    common = digest(setting.name, setting.revision, top.seed, record)
+    jobs = make_jobs(setting, cases, policies, common, mistakes)
+    mistakes.raise_any()
+    return Suite(
+        name, shown, table, setting, runs or top.runs, top.seed, record, cases, policies, jobs,
+        context.data_hashes,
+    )  # fmt: skip
+
+
+def _find(source: str) -> Path:
+    shipped = shipped_suites()
+    if os.path.isfile(source):  # noqa: PTH113  (unlike Path.is_file, it never raises)
+        return Path(source)
+    if source in shipped:
+        return shipped[source]
+    raise InputError(f"{source}: no such file or shipped suite; {suggest(source, shipped)}")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_SUITE_BYTES:
+            raise InputError(f"{path}: is above the limit of {MAX_SUITE_BYTES >> 20} MiB")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: is not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def _read_tables(
+    top: _SuiteTable, setting: Setting[Any], context: Context, mistakes: Mistakes
+) -> tuple[list[Variant], list[list[Instance]], list[Variant]]:
+    problems, groups, policies = [], [], []
+    for name in top.record:
+        with mistakes.at(""):
+            if name not in setting.records:
+                raise InputError(f"record: {name!r} is not offered; {suggest(name, setting.records)}")
+    with mistakes.at("problem"):
+        for values, swept in expand(top.problem):
+            problem = parse(setting.problem_type, values)
+            problems.append(Variant(problem, "", swept, digest(problem)))
+        if len({problem.digest for problem in problems}) < len(problems):
+            raise InputError("sweep: gives the same problem twice; remove one")
+    for index, table in enumerate(top.instances):
+        with mistakes.at(f"instances[{index}]"):
+            groups.append(read_instances(table, context))
+    for index, table in enumerate(top.policies):
+        with mistakes.at(f"policies[{index}]"):
+            policies += read_policy(table, setting, context.folder)
+    return problems, groups, policies
+
+
+def _check_together(
+    setting: Setting[Any],
+    record: tuple[str, ...],
+    problems: list[Variant],
+    groups: list[list[Instance]],
+    policies: list[Variant],
+) -> None:
+    if (count := len(problems) * sum(map(len, groups)) * len(policies)) > MAX_JOBS:
+        raise InputError(
+            f"problems times instances times policies is {count:,}, above the limit of "
+            f"{MAX_JOBS:,}; split the suite"
+        )
+    names = (instance.name for group in groups for instance in group)
+    if name := _repeated(names) or _repeated(group[0].group for group in groups):
+        raise InputError(f"instances: two are named {name!r}; give each its own name")
+    if label := _repeated(policy.label for policy in policies):
+        raise InputError(f"policies: two would show as {label!r}; give one a label")
+    for key in {key: None for policy in policies for key in policy.swept}:
+        if key in problems[0].swept:
+            raise InputError(f"sweep.{key}: is in [problem] and in a policy; sweep it in one place")
+        if key in (*_TAKEN, *setting.all_columns(record)):
+            raise InputError(f"sweep.{key}: results already have such a column; rename the field")
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in collections.Counter(names).items() if count > 1), None)

@@ -1,0 +1,163 @@
+"""Classes named in a suite: built in, or the user's own as `module:Class`."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import importlib
+import inspect
+import sys
+import sysconfig
+import traceback
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jaxbandits.errors import InputError, suggest
+
+Base = TypeVar("Base")
+
+_LIBRARIES = (
+    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+)
+# For each user's module that a suite has loaded: the hash of the source that is running.
+_loaded: dict[str, str] = {}
+
+
+def find_class(
+    name: Any, built_in: Mapping[str, type[Base]], base: type[Base], folder: Path, what: str
+) -> type[Base]:
+    if isinstance(name, type):
+        found = name
+    elif not isinstance(name, str):
+        raise InputError(f"the {what} should be named by a string, not {name!r}")
+    elif ":" not in name:
+        if name not in built_in:
+            raise InputError(f"unknown {what} {name!r}; {suggest(name, built_in)}")
+        return built_in[name]
+    else:
+        module_name, _, class_name = name.partition(":")
+        module = _import(module_name, folder)
+        if not hasattr(module, class_name):
+            classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+            raise InputError(f"{module_name!r} has no {class_name!r}; {suggest(class_name, classes)}")
+        found = getattr(module, class_name)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{name!r} should be a subclass of jaxbandits.{base.__name__}")
+    if inspect.isabstract(found):
+        missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
+        raise InputError(f"{name!r} should define {missing}")
+    return found
+
+
+def _import(name: str, folder: Path) -> types.ModuleType:
+    _forget_outdated(name, folder)
+    before = set(sys.modules)
+    importlib.invalidate_caches()
+    try:
+        with _importing_from(folder):
+            return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"no module {name!r} beside the suite file or on the Python path"
+            ) from None
+        raise InputError(f"importing {name!r} failed: {describe_failure(error)}") from error
+    finally:
+        for module in set(sys.modules) - before:
+            if path := _user_file(sys.modules[module]):
+                _loaded[module] = _file_hash(path)
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    # Cached bytecode is matched by size and second, and so can outlive a quick edit.
+    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = previous
+
+
+def _forget_outdated(name: str, folder: Path) -> None:
+    """Drops the loaded plug-ins if one has been edited, or `name` now means another file."""
+    files = {module: _user_file(sys.modules.get(module)) for module in _loaded}
+    beside = folder.joinpath(*name.split(".")[:-1], name.split(".")[-1] + ".py")
+    shadowed = name in files and files[name] != beside and beside.is_file()
+    if shadowed or any(_loaded[module] != _file_hash(path) for module, path in files.items()):
+        for module in files:
+            sys.modules.pop(module, None)
+        _loaded.clear()
+
+
+def _user_file(module: Any) -> Path | None:
+    path = getattr(module, "__file__", None)
+    return Path(path) if isinstance(path, str) and not path.startswith(_LIBRARIES) else None
+
+
+def _file_hash(path: Path | None) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path and path.is_file() else ""
+
+
+def code_hashes(cls: type) -> list[str]:
+    """Hashes of the user's code behind a class: its modules, and their own modules in turn."""
+    own = [base for base in cls.__mro__[:-1] if base.__module__.split(".")[0] not in _FRAMEWORK]
+    hashes, seen = [], set()
+    waiting = [sys.modules.get(base.__module__) for base in own]
+    for base in own:
+        if not getattr(sys.modules.get(base.__module__), "__file__", None):
+            hashes.append(_bytecode_hash(base))  # defined in a notebook
+    while waiting:
+        module = waiting.pop()
+        if module in seen or not (path := getattr(module, "__file__", None)):
+            continue
+        seen.add(module)
+        hashes.append(_file_hash(Path(path)))
+        used = (inspect.getmodule(value) for value in vars(module).values())
+        waiting += [other for other in used if _user_file(other)]
+    return sorted(hashes)
+
+
+_FRAMEWORK = ("jaxbandits", "equinox", "abc", "typing", "collections")
+
+
+def _bytecode_hash(cls: type) -> str:
+    def content(code: Any) -> Any:
+        if not isinstance(code, types.CodeType):
+            return code
+        return code.co_code, code.co_names, [content(constant) for constant in code.co_consts]
+
+    codes = [getattr(getattr(cls, name, None), "__code__", None) for name in sorted(vars(cls))]
+    return hashlib.sha256(repr(list(map(content, codes))).encode()).hexdigest()
+
+
+def describe_failure(error: BaseException) -> str:
+    """An exception in one line, with the place in the user's code where it arose."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<frozen"))]
+    # The outermost frames are whoever called us, not the plug-in.
+    inner = [frame for frame in own if frames.index(frame) > 0]
+    place = f" ({inner[-1].filename}, line {inner[-1].lineno})" if inner else ""
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
+
+
+@functools.cache
+def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
+    """A Module's fields as pydantic wants them: name to (type, default or `...`)."""
+    try:
+        hints = typing.get_type_hints(cls, include_extras=True)
+    except NameError as error:
+        raise InputError(f"cannot read the field types of {cls.__name__}: {error}") from None
+
+    def default(field: dataclasses.Field[Any]) -> Any:
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory()
+        return ... if field.default is dataclasses.MISSING else field.default
+
+    fields = dataclasses.fields(cls)
+    return {field.name: (hints[field.name], default(field)) for field in fields if field.init}

@@ -1,0 +1,55 @@
+"""A `[[policies]]` table to one policy for each combination of its sweep."""
+
+import functools
+import typing
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from jaxbandits.errors import InputError
+from jaxbandits.settings.base import Setting
+from jaxbandits.suite.digests import digest
+from jaxbandits.suite.plugins import code_hashes, find_class, parameters
+from jaxbandits.suite.sweeps import Variant, expand
+from jaxbandits.validation import Spec, parse
+
+
+def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> list[Variant]:
+    if "name" not in table:
+        raise InputError(f"name: this key is missing; choose from {', '.join(setting.policies)}")
+    name = table["name"]
+    cls = find_class(name, setting.policies, setting.policy_type, folder, f"{setting.name} policy")
+    label = table.get("label", name if isinstance(name, str) else cls.__name__)
+    if not isinstance(label, str) or not label.strip():
+        raise InputError(f"label: should be some text, not {label!r}")
+    code = code_hashes(cls)
+    variants = []
+    for values, swept in expand({k: v for k, v in table.items() if k not in ("name", "label")}):
+        chosen = vars(parse(_model(cls), values))
+        try:
+            policy = cls(**chosen)
+        except (ValueError, TypeError) as error:
+            raise InputError(str(error)) from None
+        # A parameter left unset adds nothing, so that new optional ones orphan no results.
+        given = {key: value for key, value in chosen.items() if value is not None}
+        variants.append(Variant(policy, label, swept, digest(cls.__name__, given, code)))
+    return variants
+
+
+@functools.cache
+def _model(cls: type) -> type[Spec]:
+    fields: dict[str, Any] = {}
+    for name, (hint, default) in parameters(cls).items():
+        # TOML has lists, not tuples.
+        lax = typing.get_origin(hint) is tuple or hint is tuple
+        fields[name] = (hint, pydantic.Field(default, strict=False) if lax else default)
+        if hint is float and type(default) is int:
+            fields[name] = (hint, float(default))
+    try:
+        return pydantic.create_model(cls.__name__, __base__=Spec, **fields)
+    except (pydantic.PydanticUserError, NameError):
+        raise InputError(
+            f"the fields of {cls.__name__} should be numbers, strings, booleans or tuples of them, "
+            "with names that do not start with an underscore"
+        ) from None

@@ -1,0 +1,64 @@
+"""The ASOS digital experiments (Liu, Cardoso, Couturier and McCoy, 2021) as batched instances."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from jaxbandits.arms.epochs import ReplayedExperiment
+from jaxbandits.errors import InputError, suggest
+from jaxbandits.suite.instance import Context, Instance
+from jaxbandits.suite.sources.datasets import locate
+from jaxbandits.suite.sources.tables import read_table
+from jaxbandits.validation import MAX_ARMS, Name, Spec, parse
+
+_IDS = ("experiment_id", "variant_id", "metric_id")
+_MEASURES = ("count_c", "count_t", "mean_c", "mean_t", "variance_c", "variance_t")
+_TIME = "time_since_start"
+_LEAST_NEW_UNITS = 1000
+
+
+class AsosTable(Spec):
+    source: Literal["asos"]
+    name: Name | None = None
+    arms: Annotated[int, Field(ge=2, le=MAX_ARMS)] = 10
+    path: Name | None = None
+    only: Annotated[list[Name], Field(min_length=1)] | None = None
+
+
+def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
+    spec = parse(AsosTable, table)
+    data = read_table(locate(spec.path, "asos", context), (*_IDS, _TIME, *_MEASURES))
+    rows = pd.DataFrame({key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)})
+    rows["name"] = ["-".join(ids) for ids in zip(*map(data.text, _IDS), strict=True)]
+    rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
+    rows = rows.sort_values(["name", _TIME], kind="stable")
+    measures = rows[list(_MEASURES)].to_numpy()
+    series = {
+        str(name): periods
+        for name, index in rows.groupby("name").indices.items()
+        if (periods := _periods(measures[index], spec.arms))
+    }
+    for name in spec.only or ():
+        if name not in series:
+            raise InputError(f"only: there is no series {name!r}; {suggest(name, list(series))[:200]}")
+    if not series:
+        raise InputError(f"{data.path} has no series with {_LEAST_NEW_UNITS:,} units in both arms")
+    prefix = f"{spec.name}-" if spec.name else ""
+    return [Instance(prefix + name, spec.name or "asos", series[name]) for name in spec.only or series]
+
+
+def _periods(cumulative: np.ndarray, arms: int) -> ReplayedExperiment | None:
+    """Differences a series' cumulative rows into periods with enough new units in both arms."""
+    kept, last = [], (0.0, 0.0)
+    for index, counts in enumerate(cumulative[:, :2].tolist()):
+        if min(counts[0] - last[0], counts[1] - last[1]) >= _LEAST_NEW_UNITS:
+            kept.append(index)
+            last = counts
+    if not kept:
+        return None
+    count, mean, variance = np.split(cumulative[kept].T, 3)
+    control, treatment = np.diff(count * mean, prepend=0) / np.diff(count, prepend=0)
+    # Returning users keep accruing, so differenced variances can be negative: keep the rows' own.
+    return ReplayedExperiment(control, treatment - control, variance[0], variance[1], arms)

@@ -1,0 +1,62 @@
+"""Finding data files: the user's own, or a public one that is downloaded once."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxbandits.errors import InputError, JaxbanditsError
+from jaxbandits.suite.instance import Context
+
+MAX_FILE_BYTES = 2**30
+
+_log = logging.getLogger("jaxbandits")
+
+
+class Dataset(NamedTuple):
+    file: str
+    url: str
+    sha256: str
+
+
+DATASETS = {
+    "asos": Dataset(
+        "asos_digital_experiments_dataset.csv",
+        "https://osf.io/download/hq8sc/",
+        "aa0cc3f8304fac545f232ec0bc363373f932919f6e72e28908958bc10651ce22",
+    ),
+}
+
+
+def locate(path: str | None, dataset: str | None, context: Context) -> Path:
+    """The file at `path`, or else the public data set. Its hash is noted for the manifest."""
+    public = DATASETS[dataset] if dataset and not path else None
+    file = _fetch(public) if public else context.folder / Path(path or "").expanduser()
+    if not file.is_file():
+        raise InputError(f"path: there is no file {str(file)!r}; paths start at the suite file")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"path: {str(file)!r} is above the limit of {MAX_FILE_BYTES >> 30} GiB")
+    with file.open("rb") as stream:
+        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    if public and found != public.sha256:
+        _log.warning("%s differs from the published file, so results may differ too", file)
+    context.data_hashes[path or file.name] = found
+    return file
+
+
+def _fetch(dataset: Dataset) -> Path:
+    folder = os.environ.get("JAXBANDITS_DATA")
+    if folder and (local := Path(folder).expanduser() / dataset.file).is_file():
+        return local
+    import pooch  # slow to import, and seldom needed
+
+    try:
+        cache = pooch.os_cache("jaxbandits") / "data"
+        return Path(pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", dataset.file, cache))
+    except (OSError, ValueError) as error:
+        cause = "its hash is not the published one" if type(error) is ValueError else type(error).__name__
+        raise JaxbanditsError(
+            f"could not download {dataset.url} ({cause}). Save it as {dataset.file} in a folder, "
+            "and set JAXBANDITS_DATA to that folder."
+        ) from error

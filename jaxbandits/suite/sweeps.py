@@ -1,0 +1,73 @@
+"""`sweep.KEY = [...]`: one table for each combination, and how its values show in results."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from jaxbandits.errors import InputError
+
+MAX_COMBINATIONS = 10_000
+
+Shown = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One combination of a problem's or a policy's sweep."""
+
+    value: Any
+    name: str
+    swept: dict[str, Shown]
+    digest: str
+
+    @property
+    def label(self) -> str:
+        values = ", ".join(f"{key}={as_text(value)}" for key, value in self.swept.items())
+        return f"{self.name} ({values})" if self.name and values else self.name or values
+
+
+def expand(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Shown]]]:
+    """Each combination as a table without `sweep`, and its swept values as results show them."""
+    fixed = {key: value for key, value in table.items() if key != "sweep"}
+    sweep = table.get("sweep", {})
+    if not isinstance(sweep, dict):
+        raise InputError("sweep: should name a key, as in sweep.KEY = [1, 2]")
+    choices = []
+    for key, values in sweep.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"sweep.{key}: should be a list with at least one value")
+        if key in fixed:
+            raise InputError(f"sweep.{key}: {key!r} is also set outside the sweep; keep one")
+        choices.append(list(zip(values, _shown(values), strict=True)))
+        if len({shown for _, shown in choices[-1]}) < len(values):
+            raise InputError(f"sweep.{key}: lists a value twice; remove one")
+    if (count := math.prod(map(len, choices))) > MAX_COMBINATIONS:
+        raise InputError(f"sweep: has {count:,} combinations; the limit is {MAX_COMBINATIONS:,}")
+    for combination in itertools.product(*choices):
+        picked = dict(zip(sweep, combination, strict=True))
+        yield (
+            fixed | {key: value for key, (value, _) in picked.items()},
+            {key: shown for key, (_, shown) in picked.items()},
+        )
+
+
+def _shown(values: list[Any]) -> list[Shown]:
+    names = [value.get("name") if isinstance(value, dict) else None for value in values]
+
+    def show(value: Any, name: Any) -> Shown:
+        if isinstance(name, str):
+            rest = {key: item for key, item in value.items() if key != "name"}
+            return f"{name} ({as_text(rest)})" if rest and names.count(name) > 1 else name
+        return value if isinstance(value, Shown) else as_text(value)
+
+    return list(map(show, values, names))
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_text, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,108 @@
+"""Strict checks of the tables in a suite file, with messages that name the key and the fix."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
+
+from jaxbandits.errors import InputError, suggest
+
+MAX_ARMS = 100_000
+# Squares of larger numbers leave float64, and nothing real is that large.
+LARGEST = 1e100
+
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST)]
+Name = Annotated[str, Field(min_length=1)]
+ArmCount = Annotated[int, Field(ge=1, le=MAX_ARMS)]
+
+_STRICT = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Spec(BaseModel):
+    """A table with fixed keys. Nothing is coerced, except a whole number to a float."""
+
+    model_config = ConfigDict(**_STRICT, extra="forbid", frozen=True, protected_namespaces=())
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _no_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            unknown = [key for key in table if key not in cls.model_fields]
+            if unknown:
+                hints = (f"unknown key {key!r}; {suggest(key, cls.model_fields)}" for key in unknown)
+                raise ValueError(" ".join(hints))
+        return table
+
+
+def by_shape(choose: Callable[[Any], Any]) -> PlainValidator:
+    """Validates a value as the type that `choose` picks for it.
+
+    A union would report one error for each of its members, and only one of them is meant.
+    """
+    adapters: dict[Any, TypeAdapter[Any]] = {}
+
+    def validate(value: Any) -> Any:
+        kind = choose(value)
+        if isinstance(kind, type) and issubclass(kind, Spec):
+            return kind.model_validate(value)
+        if kind not in adapters:
+            adapters[kind] = TypeAdapter(kind, config=_STRICT)
+        return adapters[kind].validate_python(value)
+
+    return PlainValidator(validate)
+
+
+def one_or_list(item: Any) -> PlainValidator:
+    many = Annotated[list[item], Field(min_length=1)]
+    return by_shape(lambda value: many if isinstance(value, list) else item)
+
+
+Numbers = Annotated[Any, one_or_list(Number)]
+Positives = Annotated[Any, one_or_list(Positive)]
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse(model: type[Model], table: Any) -> Model:
+    """The table as `model`, or an `InputError` with one line for each mistake."""
+    try:
+        return model.model_validate(table)
+    except pydantic.ValidationError as invalid:
+        raise InputError("\n".join(map(_explain, invalid.errors()))) from None
+
+
+def _explain(error: Any) -> str:
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        cause = "this key is missing; add it"
+    elif error["type"] in ("model_type", "dict_type"):
+        cause = f"should be a table, not {_show(error['input'])}"
+    elif error["type"] == "too_short":
+        cause = "should not be empty"
+    else:
+        cause = f"{error['msg'].removeprefix('Input ')}, not {_show(error['input'])}"
+        if error["type"] == "int_type" and _is_whole(error["input"]):
+            cause += f"; write {int(error['input']):_}"
+    return f"{path.lstrip('.')}: {cause}" if path else cause
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and math.isfinite(value) and value.is_integer()
+
+
+def _show(value: Any) -> str:
+    text = str(value).lower() if isinstance(value, bool) else repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def per_arm(values: Any, arms: int, key: str) -> np.ndarray:
+    """One number or one for each arm, as an array over the arms."""
+    if np.ndim(values) and len(values) != arms:
+        raise InputError(f"{key}: has {len(values)} values for {arms} arms; give one, or {arms}")
+    return np.full(arms, values, dtype=float)
