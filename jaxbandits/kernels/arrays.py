@@ -32,8 +32,9 @@ def pick(values: Array, index: Int[Array, "..."]) -> Array:
 def materialise(values: Float[Array, "..."]) -> Float[Array, "..."]:
     """`values`, computed exactly once.
 
-    XLA may otherwise repeat a computation for each reader and round the copies differently, so
-    that an array no longer contains its own maximum.
+    XLA may otherwise repeat a computation for each reader, even for each element of a broadcast.
+    That is slow, and the copies may round differently, so that an array no longer contains its
+    own maximum. Not differentiable in reverse.
     """
 
     def through_a_loop(values: Array) -> Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxbandits.kernels.arrays import SHORT_AXIS, leading
+from jaxbandits.kernels.arrays import SHORT_AXIS, leading, materialise
 
 
 def transpose(matrix: Array) -> Array:
@@ -24,7 +24,8 @@ def diagonal(matrix: Float[Array, "n n ..."]) -> Float[Array, "n ..."]:
 def cross(left: Float[Array, "k i ..."], right: Float[Array, "k j ..."]) -> Float[Array, "i j ..."]:
     """The product of `left` transposed and `right`."""
     if len(left) <= SHORT_AXIS:
-        return (left[:, :, None] * right[:, None]).sum(axis=0)
+        left, right = materialise(left), materialise(right)
+        return materialise((left[:, :, None] * right[:, None]).sum(axis=0))
     return jnp.einsum("ki...,kj...->ij...", left, right, precision="highest")
 
 
@@ -45,14 +46,13 @@ def roots(matrix: Float[Array, "n n ..."]) -> Roots:
     # Rounding can push a pivot of a nearly singular matrix to zero or below.
     least = 1e-7 * diagonal(matrix)
 
-    def eliminate(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        work, pivot_row = state
+    def eliminate(j: Array, work: Array) -> Array:
+        pivot_row = materialise(work[j])
         pivot = jnp.maximum(pivot_row[j], least[j])
         factor = jnp.where(column > j, pivot_row / pivot, 0)[:, None]
-        work = jnp.where((row > j) & (column == j), -factor, work - factor * pivot_row[None])
-        return work, work[j + 1]
+        return jnp.where((row > j) & (column == j), -factor, work - factor * pivot_row[None])
 
-    work, _ = lax.fori_loop(0, len(matrix) - 1, eliminate, (matrix, matrix[0]))
+    work = lax.fori_loop(0, len(matrix) - 1, eliminate, matrix)
     scale = lax.rsqrt(jnp.maximum(diagonal(work), least))[:, None]
     return Roots(
         of_matrix=jnp.where(column >= row, work, 0) * scale,

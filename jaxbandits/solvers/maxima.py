@@ -14,19 +14,21 @@ from jaxbandits.kernels.arrays import SHORT_AXIS, leading, materialise, one_hot
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
-# Points handled at once. Each stands for itself and its mirror image.
-BLOCK = 16
+_BLOCK = 16
 
 
 @functools.cache
-def normal_points(dimensions: int, blocks: int) -> Float[np.ndarray, "blocks dimensions block"]:
-    """Scrambled Sobol points, mapped to standard normals. They are constants, not luck."""
+def normal_points(dimensions: int, blocks: int, size: int) -> Float[np.ndarray, "blocks dimensions size"]:
+    """Scrambled Sobol points, mapped to standard normals. They are constants, not luck.
+
+    Wherever they are used, each also stands for its mirror image.
+    """
     from scipy.stats import qmc  # slow to import, and most settings never come here
 
-    count = blocks * BLOCK
+    count = blocks * size
     uniforms = qmc.Sobol(dimensions, rng=0).random_base2((count - 1).bit_length())[:count]
     normals = special.ndtri(uniforms + 2.0**-31)
-    return normals.reshape(blocks, BLOCK, dimensions).swapaxes(1, 2).astype(np.float32)
+    return normals.reshape(blocks, size, dimensions).swapaxes(1, 2).astype(np.float32)
 
 
 class Normal(eqx.Module):
@@ -90,7 +92,7 @@ def _mean_maximum_forward(mean: Array, deviations: Array) -> tuple[Array, Array]
 
 _mean_maximum.defvjp(
     _mean_maximum_forward,
-    lambda slopes, weight: (None, slopes * (weight / (2 * slopes.shape[1]))),
+    lambda slopes, weight: (None, materialise(slopes * (weight / (2 * slopes.shape[1])))),
 )
 
 
@@ -109,7 +111,7 @@ def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "
         up, down = _winners(law.mean, law.deviations(points))
         return wins + (up + down).sum(axis=1), None
 
-    blocks = normal_points(len(law.mean), -(-draws // (2 * BLOCK)))
+    blocks = normal_points(len(law.mean), -(-draws // (2 * _BLOCK)), _BLOCK)
     wins, _ = lax.scan(count, jnp.zeros_like(law.mean), blocks)
     variance = law.contrast_variance(argmax(law.mean, rng.bits()))
     behind = -law.mean * lax.rsqrt(jnp.maximum(variance, 1e-30))

@@ -24,7 +24,7 @@ def ascend(
     noise: Float[Array, "steps ..."],
     learning_rate: Array | float,
 ) -> Shares:
-    """The logits after one Adam step on `value(shares, noise[step])` for each step.
+    """The shares after one Adam step on `value(shares, noise[step])` for each step.
 
     `value` should be of order one. The rate falls linearly, so that the noise averages out.
     """
@@ -37,4 +37,5 @@ def ascend(
         return (logits + learning_rate * decay * direction, moments), None
 
     decay = jnp.linspace(1, 0, len(noise), endpoint=False)
-    return lax.scan(step, (logits, adam.init(logits)), (noise, decay))[0][0]
+    (logits, _), _ = lax.scan(step, (logits, adam.init(logits)), (noise, decay))
+    return to_shares(logits, floor)

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int, UInt32
 
 from jaxbandits.engine.episode import Episode
 from jaxbandits.engine.policy import call
-from jaxbandits.kernels.arrays import one_hot, positions
+from jaxbandits.kernels.arrays import materialise, positions
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.counts import binomial
 from jaxbandits.kernels.streams import Stream
@@ -58,11 +58,10 @@ class BatchedEpisode(Episode):
             split = split.astype(jnp.float32)
             units = whole_units(split, data.batch, rounding)
             valid = (split.max(axis=0) > 0) & jnp.isfinite(split).all(axis=0)
-        now = one_hot(state.epoch, state.units)
         state = State(
             state.epoch + 1,
-            jnp.where(now, units[None], state.units),
-            jnp.where(now, self.measure(state.epoch, units)[None], state.means),
+            state.units.at[state.epoch].set(units),
+            state.means.at[state.epoch].set(materialise(self.measure(state.epoch, units))),
             own,
             state.faulty | ~valid | (split < 0).any(axis=0),
         )

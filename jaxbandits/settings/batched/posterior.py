@@ -57,6 +57,10 @@ class Correlated(eqx.Module):
     drift: Arms
     epoch_weight: float = eqx.field(static=True)
 
+    @property
+    def variance(self) -> Arms:
+        return diagonal(self.covariance)
+
     def values(self) -> Normal:
         return Normal(self.mean, roots(self.covariance).of_matrix)
 

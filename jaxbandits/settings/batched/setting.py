@@ -15,7 +15,6 @@ from jaxbandits.settings.batched.episode import BatchedEpisode
 from jaxbandits.settings.batched.policies import POLICIES
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
 from jaxbandits.settings.batched.problem import BatchedProblem
-from jaxbandits.solvers.maxima import BLOCK
 from jaxbandits.solvers.selection import selection_regret
 from jaxbandits.validation import per_arm
 
@@ -86,7 +85,7 @@ class Batched(Setting[BatchedProblem]):
         if not isinstance(policy, BayesianPolicy):
             return Cost(cells, 8 * cells, cells * (100 + problem.epochs))
         matrix = arms * arms if _correlated(policy) else arms
-        hot = 2 * (matrix + BLOCK * arms)
+        hot = 2 * matrix + 64 * arms
         return Cost(hot, 8 * (cells + hot), problem.epochs * matrix * (300 + 10 * problem.epochs))
 
     def times(self, problem: BatchedProblem) -> np.ndarray:

@@ -1,17 +1,18 @@
 """Policies that plan: they choose the shares that maximise the expected value of the final pick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 from pydantic import Field
 
+from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.model import Belief
 from jaxbandits.settings.batched.policy import BayesianPolicy
 from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
-from jaxbandits.solvers.simplex import ascend, to_shares
+from jaxbandits.solvers.simplex import ascend
 
 # Drift that has been underestimated would otherwise starve an arm for good.
 _FLOOR_UNDER_DRIFT = 0.3
@@ -25,15 +26,11 @@ class RHO(BayesianPolicy):
     """
 
     steps: Annotated[int, Field(ge=1, le=10_000)] = 12
-    learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.5
+    learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.6
     floor: Annotated[float, Field(ge=0, le=1)] | None = None
 
-    def remember(self, data: Experiment, rng: Stream) -> Array:
-        return jnp.zeros_like(data.units[0])
-
-    def split(self, belief: Belief, memory: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
-        logits = self.plan(belief, memory, data)
-        return to_shares(logits, self.spread_equally), logits
+    def split(self, belief: Belief, memory: Any, data: Experiment, rng: Stream) -> tuple[Array, Any]:
+        return self.plan(belief, data), memory
 
     @property
     def spread_equally(self) -> Array | float:
@@ -45,19 +42,22 @@ class RHO(BayesianPolicy):
         """Which epochs the plan is for."""
         return data.remaining
 
-    def plan(self, belief: Belief, previous: Array, data: Experiment) -> Array:
+    def plan(self, belief: Belief, data: Experiment) -> Array:
         planned = self.horizon(data)
         epochs = planned.sum(axis=0).astype(jnp.float32)
         batch = jnp.where(planned, data.batches.astype(jnp.float32), 0).sum(axis=0) / epochs
         precision = batch / data.variance[data.epoch]
-        unit = jnp.sqrt(belief.values().variance.mean(axis=0))
+        unit = jnp.sqrt(belief.variance.mean(axis=0))
+        behind = belief.mean - belief.mean.max(axis=0)
 
         def value(shares: Array, points: Array) -> Array:
             law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
-            return expected_maximum(Normal(law.mean - law.mean.max(axis=0), law.factor), points) / unit
+            return expected_maximum(Normal(behind, law.factor), points) / unit
 
-        points = jnp.asarray(normal_points(data.arms, self.steps))
-        return ascend(value, previous * WARM, self.spread_equally, points, self.learning_rate)
+        # Points cost little beside a large matrix, or without one.
+        count = 16 if self.time_effects != "none" and data.arms <= 16 else 64
+        points = jnp.asarray(normal_points(data.arms, self.steps, count))
+        return ascend(value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate)
 
 
 class Myopic(RHO):
@@ -72,8 +72,9 @@ class Static(RHO):
 
     steps: Annotated[int, Field(ge=1, le=10_000)] = 100
 
-    def plan(self, belief: Belief, previous: Array, data: Experiment) -> Array:
-        return lax.cond(data.epoch == 0, lambda: RHO.plan(self, belief, previous, data), lambda: previous)
-import os
-WARM=float(os.environ.get("WARM",0))
-from jaxbandits.kernels.arrays import positions
+    def remember(self, data: Experiment, rng: Stream) -> Array:
+        return jnp.zeros_like(data.units[0])
+
+    def split(self, belief: Belief, memory: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
+        shares = lax.cond(data.epoch == 0, lambda: self.plan(belief, data), lambda: memory)
+        return shares, shares
