@@ -30,7 +30,9 @@ _MOST_ROWS = 60
 @app.command()
 def run(
     suite: SuiteArgument,
-    out: Annotated[Path | None, typer.Option(help="The results folder.  [default: results/NAME]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The results folder.  [default: results/NAME]")
+    ] = None,
     runs: Annotated[int | None, typer.Option(help="Replaces the suite's number of runs.")] = None,
     set_aside: Annotated[
         bool, typer.Option("--set-aside", help="Move results of a changed suite to a subfolder.")
@@ -45,7 +47,9 @@ def run(
     try:
         results = jaxbandits.run(suite, out, runs=runs, set_aside=set_aside)
     except KeyboardInterrupt:
-        raise JaxbanditsError("interrupted; the same command resumes from the finished runs") from None
+        raise JaxbanditsError(
+            "interrupted; the same command resumes from the finished runs"
+        ) from None
     _show(results)
 
 
@@ -65,7 +69,9 @@ def bounds(
 
     table = jaxbandits.bounds(suite)
     if as_json:
-        rows = [{key: _strict(value) for key, value in row.items()} for row in table.to_dict("records")]
+        rows = [
+            {key: _strict(value) for key, value in row.items()} for row in table.to_dict("records")
+        ]
         print(json.dumps(rows, allow_nan=False))
     else:
         _print_table("", table.map(lambda value: cell(value, digits=6)))

@@ -33,7 +33,9 @@ class Spec(BaseModel):
         if isinstance(table, dict):
             unknown = [key for key in table if key not in cls.model_fields]
             if unknown:
-                hints = (f"unknown key {key!r}; {suggest(key, cls.model_fields)}" for key in unknown)
+                hints = (
+                    f"unknown key {key!r}; {suggest(key, cls.model_fields)}" for key in unknown
+                )
                 raise ValueError(" ".join(hints))
         return table
 

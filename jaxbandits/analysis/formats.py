@@ -51,4 +51,6 @@ def _ratio(value: float) -> str:
 
 
 def _spans(low: "pd.Series[float]", high: "pd.Series[float]", show: Any) -> list[str]:
-    return ["-" if pd.isna(a) else f"{show(a)} to {show(b)}" for a, b in zip(low, high, strict=True)]
+    return [
+        "-" if pd.isna(a) else f"{show(a)} to {show(b)}" for a, b in zip(low, high, strict=True)
+    ]

@@ -9,7 +9,9 @@ _TAIL = 0.025
 
 def t_margin(count: "np.ndarray | pd.Series | int") -> np.ndarray:
     """How many standard errors an interval reaches from the mean of `count` values."""
-    return special.stdtrit(np.where(np.asarray(count) > 1, np.asarray(count) - 1, np.nan), 1 - _TAIL)
+    return special.stdtrit(
+        np.where(np.asarray(count) > 1, np.asarray(count) - 1, np.nan), 1 - _TAIL
+    )
 
 
 def exact_interval(hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +26,7 @@ def with_intervals(moments: pd.DataFrame, metrics: list[str], rates: list[str]) 
     runs = moments["runs"].to_numpy()
     counts, index = np.unique(runs, return_inverse=True)
     margin = t_margin(counts)[index]
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for metric in metrics:
         mean = moments[f"{metric}_mean"].to_numpy()
         sd = np.sqrt(moments[f"{metric}_squares"].to_numpy() / np.where(runs > 1, runs - 1, np.nan))

@@ -18,7 +18,10 @@ def leaderboard(summary: pd.DataFrame, metric: str, baseline: str | None) -> pd.
     rows = []
     for (group, problem), panel in summary.groupby(PANEL, sort=False):
         panel = common_instances(panel)
-        by_variant = {name: part.sort_values("instance") for name, part in panel.groupby("variant", sort=False)}
+        by_variant = {
+            name: part.sort_values("instance")
+            for name, part in panel.groupby("variant", sort=False)
+        }
         ranked = []
         for variant, own in by_variant.items():
             row = {"group": group, "problem": problem, "variant": variant}
@@ -66,4 +69,6 @@ def _comparison(own: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str,
         se = (ours - ratio * theirs).std(ddof=1) / np.sqrt(len(ours))
         count, wins = len(ours), (ours < theirs).mean()
     margin = float(t_margin(count)) * se / theirs.mean()
-    return dict(zip(_COMPARISON, (ratio, max(ratio - margin, 0), ratio + margin, wins), strict=True))
+    return dict(
+        zip(_COMPARISON, (ratio, max(ratio - margin, 0), ratio + margin, wins), strict=True)
+    )

@@ -26,7 +26,10 @@ def report(folder: str | os.PathLike[str]) -> Results:
     results = Results(folder)
     with mpl.rc_context(STYLE):
         page = _page(results)
-    for path, table in ((results.folder.summary, results.summary), (results.folder.curves, results.curves)):
+    for path, table in (
+        (results.folder.summary, results.summary),
+        (results.folder.curves, results.curves),
+    ):
         write_parquet(path, pa.Table.from_pandas(table, preserve_index=False))
     write_text(results.report_path, page)
     return results

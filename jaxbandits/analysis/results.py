@@ -59,7 +59,9 @@ class Results:
     def runs(self) -> pd.DataFrame:
         """One row for each run, in the suite's order."""
         layout = self._layout
-        tables = [layout.rows(part.segments, part.read(layout.results.names)) for part in self._parts]
+        tables = [
+            layout.rows(part.segments, part.read(layout.results.names)) for part in self._parts
+        ]
         table = pa.concat_tables([layout.schema.empty_table(), *tables])
         segments = [segment for part in self._parts for segment in part.segments]
         jobs = np.repeat([layout.row_of[s.job] for s in segments], [s.size for s in segments])
@@ -103,7 +105,9 @@ class Results:
             sum(max(min(s.stop, wanted) - s.start, 0) for s in self._stored.get(job, ()))
             for job in self._layout.row_of
         ]
-        jobs = self._jobs[["instance", "problem", "variant"]].assign(missing=wanted - np.array(held))
+        jobs = self._jobs[["instance", "problem", "variant"]].assign(
+            missing=wanted - np.array(held)
+        )
         return jobs[jobs["missing"] > 0].reset_index(drop=True)
 
     @property
@@ -118,7 +122,9 @@ class Results:
             f"missing ({listed}{', ...' * (len(counts) > 5)}). Run the suite again to resume it."
         )
 
-    def _labelled(self, pieces: list[pd.DataFrame], keys: list[str], metrics: list[str]) -> pd.DataFrame:
+    def _labelled(
+        self, pieces: list[pd.DataFrame], keys: list[str], metrics: list[str]
+    ) -> pd.DataFrame:
         if not pieces:
             moments = [f"{metric}_{name}" for metric in metrics for name in ("mean", "squares")]
             empty = pd.DataFrame(columns=["job", *keys, "runs", *moments], dtype=float)

@@ -34,7 +34,7 @@ class ReplayedExperiment(Laws):
     arm_count: int
 
     @property
-    def family(self) -> Gaussian:  # type: ignore[override]
+    def family(self) -> Gaussian:
         sigma = np.repeat(np.sqrt(self.treatment_variance)[:, None], self.arms, axis=1)
         sigma[:, 0] = np.sqrt(self.control_variance)
         return Gaussian(sigma)

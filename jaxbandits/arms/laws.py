@@ -4,7 +4,7 @@ Laws hold float64 arrays on the host. Several of one shape stack along a last ax
 """
 
 import abc
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import numpy as np
@@ -15,7 +15,13 @@ from jaxbandits.kernels.streams import host_uniforms
 
 
 class Laws(eqx.Module):
-    family: eqx.AbstractVar[Family]
+    if TYPE_CHECKING:
+
+        @property
+        def family(self) -> Family: ...
+
+    else:
+        family: eqx.AbstractVar[Family]
 
     @property
     @abc.abstractmethod

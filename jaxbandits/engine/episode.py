@@ -11,6 +11,9 @@ from jaxtyping import Bool
 
 from jaxbandits.kernels.streams import threefry
 
+# An episode is built from NumPy arrays, and runs on JAX's.
+Either = Any
+
 
 class Episode(eqx.Module):
     """One run for each lane: a policy, the truth that it faces, and the rules between them.

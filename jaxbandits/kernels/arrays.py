@@ -1,12 +1,8 @@
 """Small array idioms that XLA runs well when arms come first and runs last."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
-
-# Up to this length a sum of products is one vectorised loop. Past it, a matrix product is faster.
-SHORT_AXIS = 32
 
 
 def leading(values: Array, like: Array) -> Array:
@@ -45,4 +41,4 @@ def materialise(values: Float[Array, "..."]) -> Float[Array, "..."]:
 
         return lax.while_loop(never, jnp.negative, values)
 
-    return lax.platform_dependent(values, cpu=through_a_loop, default=jax.lax.optimization_barrier)
+    return lax.platform_dependent(values, cpu=through_a_loop, default=lax.optimization_barrier)

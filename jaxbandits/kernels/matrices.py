@@ -6,7 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxbandits.kernels.arrays import SHORT_AXIS, leading, materialise
+from jaxbandits.kernels.arrays import leading, materialise
+
+# Up to this length a sum of products is one vectorised loop. Past it, a matrix product is faster.
+_SHORT_AXIS = 32
 
 
 def transpose(matrix: Array) -> Array:
@@ -23,7 +26,7 @@ def diagonal(matrix: Float[Array, "n n ..."]) -> Float[Array, "n ..."]:
 
 def cross(left: Float[Array, "k i ..."], right: Float[Array, "k j ..."]) -> Float[Array, "i j ..."]:
     """The product of `left` transposed and `right`."""
-    if len(left) <= SHORT_AXIS:
+    if len(left) <= _SHORT_AXIS:
         left, right = materialise(left), materialise(right)
         return materialise((left[:, :, None] * right[:, None]).sum(axis=0))
     return jnp.einsum("ki...,kj...->ij...", left, right, precision="highest")

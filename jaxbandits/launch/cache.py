@@ -14,7 +14,7 @@ _MOST_BYTES = 2**28
 
 def keep_compiled_code() -> None:
     """Points JAX at a cache for this kind of processor, unless the user has chosen one."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = platformdirs.user_cache_path("jaxbandits") / "compiled" / _processor()
     with contextlib.suppress(OSError):

@@ -13,8 +13,8 @@ from jaxbandits.settings.base import Cost, Trial
 from jaxbandits.store.layout import Segment, run_numbers
 from jaxbandits.suite.jobs import Job, Suite
 
-# A chunk grows until it is worth the Python around it, or holds this much.
-_CHUNK_OPERATIONS, _CHUNK_FLOATS, _CHUNK_BLOCKS = 10**9, 2**22, 32
+# A chunk grows until it is worth the Python around it, or all workers together hold this much.
+_CHUNK_OPERATIONS, _CHUNK_BLOCKS, _HELD_FLOATS = 10**9, 32, 2**23
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Group:
     def chunks(self, workers: int) -> Iterator[Chunk]:
         lanes = min(
             _CHUNK_OPERATIONS // self.cost.operations,
-            _CHUNK_FLOATS // self.cost.held_floats,
+            _HELD_FLOATS // (workers * self.cost.held_floats),
             self.runs // workers,
         )
         lanes = self.width * int(np.clip(lanes // self.width, 1, _CHUNK_BLOCKS))

@@ -12,7 +12,17 @@ from jaxbandits.launch.workers import worker_count
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Suite
 
-_PACKAGES = ("jaxbandits", "jax", "jaxlib", "optax", "equinox", "numpy", "scipy", "pandas", "pyarrow")
+_PACKAGES = (
+    "jaxbandits",
+    "jax",
+    "jaxlib",
+    "optax",
+    "equinox",
+    "numpy",
+    "scipy",
+    "pandas",
+    "pyarrow",
+)
 
 
 def problem_keys(suite: Suite) -> list[str]:

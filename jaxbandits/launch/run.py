@@ -86,12 +86,17 @@ def bounds(suite: SuiteSource) -> pd.DataFrame:
     return bounds_table(load_suite(suite)).to_pandas()
 
 
-def _fill(folder: Folder, layout: Layout, suite: Suite, groups: list[Group], progress: bool) -> None:
+def _fill(
+    folder: Folder, layout: Layout, suite: Suite, groups: list[Group], progress: bool
+) -> None:
     runs = sum(group.runs for group in groups)
     work = sum(group.runs * group.cost.operations for group in groups)
     writer = PartWriter(folder, layout)
     try:
-        with tracking(runs, work, progress) as advance, contextlib.closing(simulate(suite, groups)) as done:
+        with (
+            tracking(runs, work, progress) as advance,
+            contextlib.closing(simulate(suite, groups)) as done,
+        ):
             for chunk, results, curves in done:
                 writer.add(chunk.segments, results, curves)
                 advance(chunk.runs, chunk.operations)

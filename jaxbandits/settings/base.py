@@ -60,7 +60,7 @@ class Setting(abc.ABC, Generic[Problem]):
     bound_columns: ClassVar[tuple[str, ...]]
     # What a faulty policy did.
     fault: ClassVar[str]
-    # Raised whenever a change gives an unchanged suite other rows, so that old ones are not mixed in.
+    # Raise it when a change gives an unchanged suite other rows, so that old ones are not mixed in.
     revision: ClassVar[int]
 
     @abc.abstractmethod

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float
 from scipy import special
 
-from jaxbandits.kernels.arrays import SHORT_AXIS, leading, materialise, one_hot
+from jaxbandits.kernels.arrays import leading, materialise, one_hot
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
@@ -18,7 +18,9 @@ _BLOCK = 16
 
 
 @functools.cache
-def normal_points(dimensions: int, blocks: int, size: int) -> Float[np.ndarray, "blocks dimensions size"]:
+def normal_points(
+    dimensions: int, blocks: int, size: int
+) -> Float[np.ndarray, "blocks dimensions size"]:
     """Scrambled Sobol points, mapped to standard normals. They are constants, not luck.
 
     Wherever they are used, each also stands for its mirror image.
@@ -53,7 +55,7 @@ class Normal(eqx.Module):
         if self.independent:
             factor = self.factor[:, None]
             return factor * leading(points, factor)
-        if len(points) > SHORT_AXIS:
+        if len(points) > _BLOCK:
             return jnp.einsum("ka...,kp->ap...", self.factor, points, precision="highest")
         factor = self.factor[:, :, None]
         return (factor * leading(points[:, None], factor)).sum(axis=0)
@@ -112,7 +114,7 @@ def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "
         return wins + (up + down).sum(axis=1), None
 
     blocks = normal_points(len(law.mean), -(-draws // (2 * _BLOCK)), _BLOCK)
-    wins, _ = lax.scan(count, jnp.zeros_like(law.mean), blocks)
+    wins, _ = lax.scan(count, jnp.zeros_like(law.mean), jnp.asarray(blocks))
     variance = law.contrast_variance(argmax(law.mean, rng.bits()))
     behind = -law.mean * lax.rsqrt(jnp.maximum(variance, 1e-30))
     # Birnbaum's form of the normal tail: within 20% everywhere, and safe in logarithms.

@@ -47,7 +47,9 @@ def run_numbers(segments: Sequence[Segment]) -> np.ndarray:
 
 
 class Layout:
-    def __init__(self, jobs: pa.Table, swept: Sequence[str], columns: Mapping[str, tuple[str, int]]):
+    def __init__(
+        self, jobs: pa.Table, swept: Sequence[str], columns: Mapping[str, tuple[str, int]]
+    ):
         """`columns` gives each result column's element type and depth of lists."""
         self.jobs = jobs
         self.row_of = {job: row for row, job in enumerate(jobs["job"].to_pylist())}
@@ -59,7 +61,9 @@ class Layout:
                 kind = pa.list_(kind)
             results.append(pa.field(name, kind))
         self.results = pa.schema(results)
-        self.schema = pa.schema([*self.labels.schema, *results]).insert(3, pa.field("run", pa.int64()))
+        self.schema = pa.schema([*self.labels.schema, *results]).insert(
+            3, pa.field("run", pa.int64())
+        )
 
     def rows(self, segments: Sequence[Segment], results: pa.Table) -> pa.Table:
         """The results of the segments' runs, with their labels."""

@@ -72,7 +72,9 @@ def stored_runs(parts: Sequence[Part]) -> dict[str, list[Segment]]:
     """Each job's segments, in order. No run may be there twice."""
     stored: dict[str, list[Segment]] = {}
     holder = None
-    for segment, path in sorted((segment, part.path) for part in parts for segment in part.segments):
+    for segment, path in sorted(
+        (segment, part.path) for part in parts for segment in part.segments
+    ):
         earlier = stored.setdefault(segment.job, [])
         if earlier and earlier[-1].stop > segment.start:
             raise InputError(f"{path} and {holder} hold the same runs; move one out of the folder")

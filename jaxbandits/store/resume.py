@@ -18,7 +18,9 @@ from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.parts import Part, list_parts, stored_runs, write_part
 
 
-def inspect(folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside: bool) -> list[Part]:
+def inspect(
+    folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside: bool
+) -> list[Part]:
     """The folder's parts, if this suite may write there. Changes nothing."""
     if not folder.manifest.exists():
         ours = (folder.runs, folder.curve_parts, folder.jobs, folder.bounds, *folder.derived)
@@ -39,7 +41,9 @@ def inspect(folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside:
     return parts
 
 
-def _difference(folder: Folder, foreign: set[str], before: dict[str, Any], now: dict[str, Any]) -> str:
+def _difference(
+    folder: Folder, foreign: set[str], before: dict[str, Any], now: dict[str, Any]
+) -> str:
     for key in ("setting", "seed", "record", "revision"):
         if before.get(key) != now[key]:
             name = "the revision of jaxbandits' methods" if key == "revision" else key
@@ -85,7 +89,10 @@ def locked(folder: Folder) -> Iterator[None]:
             f"{folder.path}: cannot be written ({error.strerror}); choose another folder with --out"
         ) from None
     try:
-        for unfinished in [*folder.path.glob(".*.unfinished"), *folder.path.glob("*/.*.unfinished")]:
+        for unfinished in [
+            *folder.path.glob(".*.unfinished"),
+            *folder.path.glob("*/.*.unfinished"),
+        ]:
             unfinished.unlink()
         yield
     finally:

@@ -23,5 +23,5 @@ def _plain(value: Any) -> Any:
         return {key: item for key, item in vars(value).items() if item is not None}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
-        return [array.shape, array.dtype.str, hashlib.sha256(array).hexdigest()]
+        return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
     return [type(value).__name__, vars(value)]

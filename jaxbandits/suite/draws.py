@@ -32,7 +32,9 @@ class UniformDraw(Draw):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        comparable = np.size(self.low) == np.size(self.high) or not np.ndim(self.low) * np.ndim(self.high)
+        comparable = np.size(self.low) == np.size(self.high) or not np.ndim(self.low) * np.ndim(
+            self.high
+        )
         if comparable and np.any(np.greater_equal(self.low, self.high)):
             raise ValueError("low should be below high")
         return self
@@ -65,7 +67,12 @@ class GammaDraw(Draw):
         return 0.0, math.inf
 
 
-_DRAWS = {"uniform": UniformDraw, "normal": NormalDraw, "beta": BetaDraw, "gamma": GammaDraw}
+_DRAWS: dict[str, type[Draw]] = {
+    "uniform": UniformDraw,
+    "normal": NormalDraw,
+    "beta": BetaDraw,
+    "gamma": GammaDraw,
+}
 
 
 def draw_type(table: dict[str, Any]) -> type[Draw]:

@@ -60,13 +60,19 @@ def make_cases(
                     if (laws := setting.fit(instance.laws, problem.value)) is not None
                 ]
                 if not fitting:
-                    raise InputError("none of its series is long enough for [problem]; ask for less")
+                    raise InputError(
+                        "none of its series is long enough for [problem]; ask for less"
+                    )
                 cases += fitting
     return cases
 
 
 def make_jobs(
-    setting: Setting[Any], cases: list[Case], policies: list[Variant], common: str, mistakes: Mistakes
+    setting: Setting[Any],
+    cases: list[Case],
+    policies: list[Variant],
+    common: str,
+    mistakes: Mistakes,
 ) -> list[Job]:
     """`common` is the digest of what all the suite's rows depend on."""
     jobs = []

@@ -54,12 +54,19 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
         table, name, shown, folder = dict(source), "suite", "suite", Path.cwd()
     else:
         path = _find(os.fspath(source))
-        table, name, shown, folder = _read(path), path.stem, os.fspath(source), path.absolute().parent
+        table, name, shown, folder = (
+            _read(path),
+            path.stem,
+            os.fspath(source),
+            path.absolute().parent,
+        )
     mistakes = Mistakes(shown)
     with mistakes.at(""):
         top = parse(_SuiteTable, table)
         if top.setting not in SETTINGS:
-            raise InputError(f"setting: unknown setting {top.setting!r}; {suggest(top.setting, SETTINGS)}")
+            raise InputError(
+                f"setting: unknown setting {top.setting!r}; {suggest(top.setting, SETTINGS)}"
+            )
     mistakes.raise_any()
 
     setting, context = SETTINGS[top.setting], Context(folder, top.seed)
@@ -108,7 +115,9 @@ def _read_tables(
     for name in top.record:
         with mistakes.at(""):
             if name not in setting.records:
-                raise InputError(f"record: {name!r} is not offered; {suggest(name, setting.records)}")
+                raise InputError(
+                    f"record: {name!r} is not offered; {suggest(name, setting.records)}"
+                )
     with mistakes.at("problem"):
         for values, swept in expand(top.problem):
             problem = parse(setting.problem_type, values)

@@ -109,6 +109,8 @@ def _check_scale(family: Family, means: np.ndarray) -> None:
     if family.sigma.min() < 1e-100:
         raise InputError(f"sigma: should be positive, not {family.sigma.min():g}")
     if family.sigma.max() > _WIDEST_SIGMA_RATIO * family.sigma.min():
-        raise InputError(f"sigma: should differ among arms by at most {_WIDEST_SIGMA_RATIO:g} times")
+        raise InputError(
+            f"sigma: should differ among arms by at most {_WIDEST_SIGMA_RATIO:g} times"
+        )
     if not np.ptp(means) <= _WIDEST_SPREAD * family.sigma.max():
         raise InputError(f"means: should lie within {_WIDEST_SPREAD:g} times sigma of each other")

@@ -43,7 +43,9 @@ def find_class(
         module = _import(module_name, folder)
         if not hasattr(module, class_name):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
-            raise InputError(f"{module_name!r} has no {class_name!r}; {suggest(class_name, classes)}")
+            raise InputError(
+                f"{module_name!r} has no {class_name!r}; {suggest(class_name, classes)}"
+            )
         found = getattr(module, class_name)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{name!r} should be a subclass of jaxbandits.{base.__name__}")

@@ -17,9 +17,9 @@ def batched_figures(panel: Panel) -> Iterator[Picture]:
     if panel.leaderboard["wins"].notna().any():
         yield Picture(
             _against_uniform(panel, [name for name in variants if name != panel.baseline]),
-            "Each policy's simple regret as a multiple of uniform's, instance by instance, from its "
-            "best instance to its worst. It wins where its line is below 1. Ratios beyond 1/4 and "
-            "4 are drawn at the edge; instances where uniform has no regret are left out.",
+            "Each policy's simple regret as a multiple of uniform's, instance by instance, from "
+            "its best instance to its worst. It wins where its line is below 1. Ratios beyond "
+            "1/4 and 4 are drawn at the edge; instances where uniform has no regret are left out.",
         )
     else:
         yield Picture(ranking(panel, "simple_regret"), "Mean simple regret, with 95% intervals.")
@@ -42,7 +42,9 @@ def _against_uniform(panel: Panel, variants: list[str]) -> Figure:
         lines += axes.step(edges, [ratios[0], *ratios], **panel.looks[variant])
     lines.append(axes.axhline(1, color=GREY, linewidth=1))
     add_legend(axes, lines, [*variants, str(panel.baseline)])
-    axes.set(yscale="log", xlim=(0, 100), xlabel="instances (%)", ylabel="simple regret / uniform's")
+    axes.set(
+        yscale="log", xlim=(0, 100), xlabel="instances (%)", ylabel="simple regret / uniform's"
+    )
     axes.set_yticks([0.25, 0.5, 1, 2, 4], ["1/4", "1/2", "1", "2", "4"])
     axes.minorticks_off()
     return figure

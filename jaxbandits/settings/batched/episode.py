@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, UInt32
 
-from jaxbandits.engine.episode import Episode
+from jaxbandits.engine.episode import Either, Episode
 from jaxbandits.engine.policy import call
 from jaxbandits.kernels.arrays import materialise, positions
 from jaxbandits.kernels.choice import argmax
@@ -30,20 +30,22 @@ class State(NamedTuple):
 
 class BatchedEpisode(Episode):
     policy: BatchedPolicy
-    true_means: Float[Array, "epochs arms lanes"]
+    true_means: Float[Either, "epochs arms lanes"]
     # None for Bernoulli arms, whose variance the experimenter has to estimate.
-    sigma: Float[Array, "epochs arms lanes"] | None
-    batches: Int[Array, "epochs lanes"]
-    prior_mean: Float[Array, "arms lanes"] | None
-    prior_sd: Float[Array, "arms lanes"] | None
-    reward_key: UInt32[Array, "2 lanes"]
-    policy_key: UInt32[Array, "2 lanes"]
+    sigma: Float[Either, "epochs arms lanes"] | None
+    batches: Int[Either, "epochs lanes"]
+    prior_mean: Float[Either, "arms lanes"] | None
+    prior_sd: Float[Either, "arms lanes"] | None
+    reward_key: UInt32[Either, "2 lanes"]
+    policy_key: UInt32[Either, "2 lanes"]
 
     def start(self) -> State:
         means = jnp.zeros_like(self.true_means)
         state = State(jnp.int32(0), means.astype(jnp.int32), means, (), means[0, 0] > 0)
         rng = Stream(self.policy_key, _BEFORE)
-        return state._replace(policy=call(self.policy, type(self.policy).start, self.known(state), rng))
+        return state._replace(
+            policy=call(self.policy, type(self.policy).start, self.known(state), rng)
+        )
 
     def step(self, state: State) -> State:
         policy, data = self.policy, self.known(state)

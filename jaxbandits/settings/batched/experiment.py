@@ -63,4 +63,6 @@ def bernoulli_variance(units: Array, means: Array, guess: Array | float) -> Floa
     total = count.sum(axis=0) + 1
     up, down = (successes.sum(axis=0) + guess) / total, (failures.sum(axis=0) + 1 - guess) / total
     weight = 4 / jnp.minimum(up, down)
-    return (successes + weight * up) / (count + weight) * (failures + weight * down) / (count + weight)
+    return (
+        (successes + weight * up) / (count + weight) * (failures + weight * down) / (count + weight)
+    )

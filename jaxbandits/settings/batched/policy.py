@@ -20,7 +20,9 @@ class BatchedPolicy(Policy):
         return ()
 
     @abc.abstractmethod
-    def allocate(self, state: Any, data: Experiment, rng: Stream) -> tuple[Shaped[Array, " arms"], Any]:
+    def allocate(
+        self, state: Any, data: Experiment, rng: Stream
+    ) -> tuple[Shaped[Array, " arms"], Any]:
         """The coming batch's split, and the new state.
 
         Floats are weights, which the engine rounds to whole units. Integers are the units.
@@ -51,7 +53,9 @@ class BayesianPolicy(BatchedPolicy):
         return ()
 
     @abc.abstractmethod
-    def split(self, belief: Belief, memory: Any, data: Experiment, rng: Stream) -> tuple[Array, Any]:
+    def split(
+        self, belief: Belief, memory: Any, data: Experiment, rng: Stream
+    ) -> tuple[Array, Any]:
         """As `allocate`, from the posterior."""
 
     def start(self, data: Experiment, rng: Stream) -> Knowledge:

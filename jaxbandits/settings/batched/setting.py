@@ -113,8 +113,16 @@ class Batched(Setting[BatchedProblem]):
             prior_mean = (np.full(laws.arms, problem.prior.mean)[:, None] - origin) / unit
             prior_sd = np.full(laws.arms, problem.prior.sd)[:, None] / unit
         batches = np.broadcast_to(problem.batches[:, None], shape[::2])
-        inputs: Any = ((means - origin) / unit, sigma, batches, prior_mean, prior_sd)
-        episode = BatchedEpisode(policy, *inputs, luck.rewards, luck.policy)
+        episode = BatchedEpisode(
+            policy,
+            (means - origin) / unit,
+            sigma,
+            batches,
+            prior_mean,
+            prior_sd,
+            luck.rewards,
+            luck.policy,
+        )
         return Trial(episode, lambda result: _score(means, result))
 
     def bounds(self, laws: Laws, problem: BatchedProblem) -> dict[str, Any]:

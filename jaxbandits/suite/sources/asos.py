@@ -30,7 +30,9 @@ class AsosTable(Spec):
 def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     spec = parse(AsosTable, table)
     data = read_table(locate(spec.path, "asos", context), (*_IDS, _TIME, *_MEASURES))
-    rows = pd.DataFrame({key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)})
+    rows = pd.DataFrame(
+        {key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)}
+    )
     rows["name"] = ["-".join(ids) for ids in zip(*map(data.text, _IDS), strict=True)]
     rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
     rows = rows.sort_values(["name", _TIME], kind="stable")
@@ -42,11 +44,15 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     }
     for name in spec.only or ():
         if name not in series:
-            raise InputError(f"only: there is no series {name!r}; {suggest(name, list(series))[:200]}")
+            raise InputError(
+                f"only: there is no series {name!r}; {suggest(name, list(series))[:200]}"
+            )
     if not series:
         raise InputError(f"{data.path} has no series with {_LEAST_NEW_UNITS:,} units in both arms")
     prefix = f"{spec.name}-" if spec.name else ""
-    return [Instance(prefix + name, spec.name or "asos", series[name]) for name in spec.only or series]
+    return [
+        Instance(prefix + name, spec.name or "asos", series[name]) for name in spec.only or series
+    ]
 
 
 def _periods(cumulative: np.ndarray, arms: int) -> ReplayedExperiment | None:

@@ -55,7 +55,11 @@ def _fetch(dataset: Dataset) -> Path:
         cache = pooch.os_cache("jaxbandits") / "data"
         return Path(pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", dataset.file, cache))
     except (OSError, ValueError) as error:
-        cause = "its hash is not the published one" if type(error) is ValueError else type(error).__name__
+        cause = (
+            "its hash is not the published one"
+            if type(error) is ValueError
+            else type(error).__name__
+        )
         raise JaxbanditsError(
             f"could not download {dataset.url} ({cause}). Save it as {dataset.file} in a folder, "
             "and set JAXBANDITS_DATA to that folder."

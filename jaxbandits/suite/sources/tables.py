@@ -119,7 +119,9 @@ def _read_delimited(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, l
     return cells[~blank].iloc[1:], header, separator
 
 
-def _find_header(text: io.StringIO, columns: Sequence[str], path: Path) -> tuple[int, list[str], str]:
+def _find_header(
+    text: io.StringIO, columns: Sequence[str], path: Path
+) -> tuple[int, list[str], str]:
     """The first line that has all the columns, under any of the separators."""
     lacking = list(columns)
     for above, line in enumerate(itertools.islice(text, _LINES_ABOVE_HEADER)):

@@ -29,7 +29,9 @@ class RHO(BayesianPolicy):
     learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.6
     floor: Annotated[float, Field(ge=0, le=1)] | None = None
 
-    def split(self, belief: Belief, memory: Any, data: Experiment, rng: Stream) -> tuple[Array, Any]:
+    def split(
+        self, belief: Belief, memory: Any, data: Experiment, rng: Stream
+    ) -> tuple[Array, Any]:
         return self.plan(belief, data), memory
 
     @property
@@ -57,7 +59,9 @@ class RHO(BayesianPolicy):
         # Points cost little beside a large matrix, or without one.
         count = 16 if self.time_effects != "none" and data.arms <= 16 else 64
         points = jnp.asarray(normal_points(data.arms, self.steps, count))
-        return ascend(value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate)
+        return ascend(
+            value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate
+        )
 
 
 class Myopic(RHO):
@@ -75,6 +79,8 @@ class Static(RHO):
     def remember(self, data: Experiment, rng: Stream) -> Array:
         return jnp.zeros_like(data.units[0])
 
-    def split(self, belief: Belief, memory: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
+    def split(
+        self, belief: Belief, memory: Array, data: Experiment, rng: Stream
+    ) -> tuple[Array, Array]:
         shares = lax.cond(data.epoch == 0, lambda: self.plan(belief, data), lambda: memory)
         return shares, shares

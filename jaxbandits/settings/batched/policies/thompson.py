@@ -21,7 +21,9 @@ class Thompson(BayesianPolicy):
 
     draws_per_arm: Annotated[int, Field(ge=1, le=10_000)] = 50
 
-    def split(self, belief: Belief, memory: Any, data: Experiment, rng: Stream) -> tuple[Array, Any]:
+    def split(
+        self, belief: Belief, memory: Any, data: Experiment, rng: Stream
+    ) -> tuple[Array, Any]:
         draws = self.draws_per_arm * max(data.arms, 10)
         shares = self.shares(log_probability_best(belief.values(), draws, rng), rng)
         if data.prior_mean is None:

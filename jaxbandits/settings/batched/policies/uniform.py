@@ -26,5 +26,7 @@ class EqualShares(BayesianPolicy):
     def remember(self, data: Experiment, rng: Stream) -> Array:
         return first_turn(rng)
 
-    def split(self, belief: Belief, memory: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
+    def split(
+        self, belief: Belief, memory: Array, data: Experiment, rng: Stream
+    ) -> tuple[Array, Array]:
         return in_turn(jnp.ones_like(belief.mean, bool), data.batch, memory)

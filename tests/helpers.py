@@ -1,0 +1,49 @@
+"""Small suites, and ways to run them, that many tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+GAUSSIAN = {"name": "three", "family": "gaussian", "means": [0.0, 0.2, 0.1]}
+UNIFORM = {"name": "uniform"}
+
+
+def batched(policies=(UNIFORM,), instances=(GAUSSIAN,), runs=50, problem=None, **top):
+    return {
+        "setting": "batched",
+        "runs": runs,
+        "problem": problem or {"epochs": 4, "batch": 60},
+        "instances": list(instances),
+        "policies": list(policies),
+        **top,
+    }
+
+
+def real_data(name):
+    """The path of a public data file. Skips the test if it is not there."""
+    path = Path(os.environ.get("JAXBANDITS_DATA", "")) / name
+    if not path.is_file():
+        pytest.skip(f"needs {name} in the folder that JAXBANDITS_DATA names")
+    return path
+
+
+def command(*arguments, **options):
+    """Runs the command line in a process of its own."""
+    words = [sys.executable, "-m", "jaxbandits", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, check=False, **options)
+
+
+def snapshot(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if path.name != ".lock"}
+
+
+def assert_mean(values, expected, slack=0.0):
+    """The mean is within four standard errors, and `slack`, of what is expected."""
+    error = values.std(ddof=1) / len(values) ** 0.5
+    assert abs(values.mean() - expected) <= 4 * error + slack, (values.mean(), expected, error)

@@ -1,0 +1,152 @@
+import json
+import shutil
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from helpers import GAUSSIAN, UNIFORM, batched, snapshot
+
+import jaxbandits
+from jaxbandits import InputError
+from jaxbandits.store import parts, resume
+from jaxbandits.store.folder import Folder
+
+ELIMINATION = {"name": "successive_elimination"}
+SUITE = batched([UNIFORM, ELIMINATION])
+
+
+def computed(results):
+    return [timing["runs"] for timing in results.manifest["timings"]]
+
+
+def as_pandas_reads(folder):
+    rows = pd.read_parquet(folder / "runs")
+    return rows.sort_values(list(rows.columns[: rows.columns.get_loc("pulls")]), ignore_index=True)
+
+
+def assert_same(results, fresh):
+    pd.testing.assert_frame_equal(
+        as_pandas_reads(results.folder.path), as_pandas_reads(fresh.folder.path)
+    )
+    for table in ("runs", "summary", "curves"):
+        pd.testing.assert_frame_equal(getattr(results, table), getattr(fresh, table))
+
+
+def test_more_runs_policies_and_instances_add_only_what_is_new(run, tmp_path):
+    run(batched(), tmp_path / "r", runs=20)
+    grown = batched([ELIMINATION, UNIFORM], [GAUSSIAN | {"name": "other"}, GAUSSIAN])
+    results = run(grown, tmp_path / "r")
+    assert computed(results) == [20, 180]
+    assert_same(results, run(grown))
+
+
+def test_a_finished_suite_computes_nothing_and_fewer_runs_lose_nothing(run, tmp_path):
+    run(SUITE, tmp_path)
+    before = snapshot(tmp_path / "runs")
+    results = run(SUITE, tmp_path, runs=10)
+    assert computed(results) == [100] and snapshot(tmp_path / "runs") == before
+    assert len(results.runs) == 100 and not results.shortfall
+
+
+def test_a_suite_that_gains_a_sweep_and_a_label_keeps_its_rows_under_one_schema(run, tmp_path):
+    run(SUITE, tmp_path / "r")
+    policies = [UNIFORM | {"label": "A/B"}, ELIMINATION | {"sweep": {"delta": [0.5, 0.05]}}]
+    swept = batched(policies, problem={"epochs": 4, "sweep": {"batch": [30, 60]}})
+    results = run(swept, tmp_path / "r")
+    assert computed(results) == [100, 200]
+    assert_same(results, run(swept))
+    schemas = [pq.read_schema(path) for path in (tmp_path / "r" / "runs").iterdir()]
+    assert len(schemas) == 2 and schemas[0].equals(schemas[1])
+    rows = as_pandas_reads(tmp_path / "r")
+    assert (rows["delta"].isna() == (rows["policy"] == "A/B")).all()
+
+
+CHANGES = [
+    (SUITE | {"seed": 1}, "seed was 0 and is now 1"),
+    (SUITE | {"record": ["allocation"]}, "record was"),
+    (SUITE | {"problem": {"epochs": 4, "batch": 61}}, "changed or removed"),
+    (SUITE | {"instances": [GAUSSIAN | {"sigma": 2}]}, "on 'three'"),
+    (SUITE | {"policies": [UNIFORM, ELIMINATION | {"delta": 0.1}]}, "'successive_elimination' on"),
+    (SUITE | {"policies": [UNIFORM]}, "'successive_elimination' on"),
+]
+
+
+@pytest.mark.parametrize(("changed", "cause"), CHANGES)
+def test_a_changed_suite_is_refused_or_sets_the_old_rows_aside(run, tmp_path, changed, cause):
+    folder = tmp_path / "r"
+    old, before = run(SUITE, folder).runs, snapshot(folder)
+    with pytest.raises(InputError, match=cause):
+        run(changed, folder)
+    assert snapshot(folder) == before
+    assert_same(run(changed, folder, set_aside=True), run(changed))
+    (aside,) = (folder / "set-aside").iterdir()
+    pd.testing.assert_frame_equal(jaxbandits.Results(aside).runs, old)
+
+
+def test_an_interrupted_run_keeps_its_work_and_says_what_is_missing(run, tmp_path, monkeypatch):
+    add = parts.PartWriter.add
+
+    def add_then_stop(self, *chunk):
+        add(self, *chunk)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(parts.PartWriter, "add", add_then_stop)
+        with pytest.raises(KeyboardInterrupt):
+            run(SUITE, tmp_path / "r")
+    partial = jaxbandits.report(tmp_path / "r")
+    assert "50 of 100 runs are missing (50 of 'successive_elimination')" in partial.shortfall
+    assert "50 of 100 runs are missing" in partial.report_path.read_text()
+    assert_same(run(SUITE, tmp_path / "r"), run(SUITE))
+
+
+def test_a_failed_write_leaves_no_part(run, tmp_path, monkeypatch):
+    run(batched(), tmp_path)
+    write_table = pq.write_table
+
+    def full_disk(table, stream, **options):
+        if "run" not in table.column_names:
+            return write_table(table, stream, **options)
+        stream.write(b"PAR1")
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pq, "write_table", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            run(SUITE, tmp_path)
+    assert len(list((tmp_path / "runs").iterdir())) == 1
+    assert len(run(SUITE, tmp_path).runs) == 100
+
+
+def test_damaged_doubled_and_deleted_parts(run, tmp_path):
+    folder = tmp_path / "r"
+    run(SUITE, folder, runs=20)
+    run(SUITE, folder)
+    part = min((folder / "runs").iterdir())
+    twin = shutil.copy(part, part.with_name("copy.parquet"))
+    with pytest.raises(InputError, match="hold the same runs"):
+        jaxbandits.Results(folder)
+    twin.unlink()
+    part.write_bytes(part.read_bytes()[:-100])
+    with pytest.raises(InputError, match=f"{part.name}: is missing, damaged"):
+        run(SUITE, folder)
+    part.unlink()
+    assert_same(run(SUITE, folder), run(SUITE))
+
+
+def test_other_peoples_files_are_not_overwritten(run, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"has report\.html but no manifest"):
+        run(SUITE, tmp_path)
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(InputError, match="not a jaxbandits manifest"):
+        run(SUITE, tmp_path)
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="upgrade jaxbandits"):
+        run(SUITE, tmp_path)
+    assert len(snapshot(tmp_path)) == 2
+
+
+def test_two_runs_cannot_write_to_one_folder(run, tmp_path):
+    with resume.locked(Folder(tmp_path)), pytest.raises(InputError, match="another run is writing"):
+        run(SUITE, tmp_path)

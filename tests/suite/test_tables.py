@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxbandits import InputError
+from jaxbandits.suite.sources.tables import read_table
+
+CLEAN = "arm,unit outcome\nNA,1.5\n007,-2\nGröße,1250\n"
+
+
+def read(tmp_path, content):
+    path = tmp_path / "data.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    table = read_table(path, ["arm", "unit_outcome"])
+    return list(table.text("arm")), list(table.numbers("unit_outcome"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("arm,unit outcome", '"ARM","Unit-Outcome"'),
+        "Spring test, final\n\n" + CLEAN.replace("\n", "\n,\n\n"),
+        CLEAN.replace("\n", ',"a note\nover two lines"\n').replace(
+            '"a note\nover two lines"', "note", 1
+        ),
+        CLEAN.replace("1250", "1.25E+03"),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    assert read(tmp_path, content) == (["NA", "007", "Größe"], [1.5, -2, 1250])
+
+
+def test_parquet(tmp_path):
+    pd.DataFrame({"Arm": [3, 4], "x": [0.5, 1]}).to_parquet(tmp_path / "data.parquet")
+    table = read_table(tmp_path / "data.parquet", ["arm", "x"])
+    assert list(table.text("arm")) == ["3", "4"]
+    np.testing.assert_array_equal(table.numbers("x"), [0.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('arm,unit outcome\na,"1,250"\n', "row 2.*'1,250' may have a decimal mark or a thousands"),
+        ("arm;unit outcome\na;7\nb;1.250\n", "row 3.*'1.250' may have a decimal mark"),
+        (
+            "title\n" + CLEAN.replace("-2", "two"),
+            "row 4, column 'unit_outcome': 'two' is not a number",
+        ),
+        (CLEAN.replace("-2", ""), "row 3.*is not a number"),
+        (CLEAN.replace("-2", "inf"), "row 3.*is not a number"),
+        (CLEAN.replace("007", ""), "row 3, column 'arm'.*is empty"),
+        (CLEAN.replace("1.5", "1,5"), "cannot be read.*fields"),
+        (CLEAN.replace("unit outcome", "reward"), "no header with the column 'unit_outcome'"),
+        ("arm,Arm,unit outcome\na,b,1\n", "should have one column 'arm', and has 2"),
+        ("arm,unit outcome\n", "no rows"),
+        ("", "no header"),
+        (CLEAN.encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_doubtful_files_name_the_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)

@@ -1,0 +1,107 @@
+"""Times jaxbandits against the C yardstick, side by side on one core, and prints the ratios.
+
+    python tools/benchmark.py [--repeats N] [WORKLOAD ...]
+
+Each workload goes through `jaxbandits run` in a process of its own, with an empty compilation
+cache. Simulating and writing Parquet are timed; compiling and the rest are shown apart.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+STATIONARY = """
+setting = "batched"
+problem = { epochs = 10, batch = 100, prior = { mean = 0.0, sd = 0.1 } }
+instances = [{ family = "gaussian", means = { draw = "normal", sd = 0.1, arms = 10 } }]
+"""
+ASOS = """
+setting = "batched"
+problem = { epochs = 10, batch = 100_000 }
+instances = [{ source = "asos", arms = 10 }]
+"""
+
+
+@dataclass(frozen=True)
+class Workload:
+    suite: str
+    policy: str
+    runs: int
+    # The peer's cost for one run: so many pulls of this workload of the yardstick.
+    yardstick: str
+    pulls: float
+    peer: str
+    target: float
+
+
+WORKLOADS = {
+    "rho_stationary": Workload(
+        STATIONARY, 'name = "rho", time_effects = "none"', 100_000, "ucb", 6.7e6, "AExGym", 1000
+    ),
+    "rho_asos": Workload(ASOS, 'name = "rho"', 150, "ucb", 38e6, "AExGym", 1000),
+}
+
+
+def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
+    peer = json.loads(subprocess.check_output([yardstick, workload.yardstick, "1000"]))
+    with tempfile.TemporaryDirectory() as scratch:
+        suite, out = Path(scratch, "suite.toml"), Path(scratch, "out")
+        suite.write_text(
+            f"runs = {workload.runs}{workload.suite}policies = [{{ {workload.policy} }}]"
+        )
+        began = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "jaxbandits", "run", suite, "--out", out],
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": scratch, "JAX_PLATFORMS": "cpu"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            check=True,
+        )
+        whole = time.perf_counter() - began
+        (timing,) = json.loads((out / "manifest.json").read_text())["timings"]
+    ours = timing["simulate_cpu_seconds"] / timing["runs"] * 1e6
+    theirs = peer["ns_per_pull"] * workload.pulls / 1e3
+    return {
+        "peer": workload.peer,
+        "peer µs/run": theirs,
+        "our µs/run": ours,
+        "ratio": theirs / ours,
+        "target": workload.target,
+        "compile s": timing["compile_seconds"],
+        "start-up, report s": whole - timing["compile_seconds"] - timing["simulate_seconds"],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--repeats", type=int, default=3, help="the median ratio is shown")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"unknown workload {unknown.pop()!r}")
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # children inherit it
+    rows = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        source, yardstick = Path(__file__).with_name("baseline.c"), Path(scratch, "baseline")
+        flags = ["-O3", "-march=native", "-ffast-math"]
+        subprocess.run(["cc", *flags, source, "-o", yardstick, "-lm"], check=True)
+        for name in arguments.workloads or WORKLOADS:
+            try:
+                tries = [measure(WORKLOADS[name], yardstick) for _ in range(arguments.repeats)]
+            except subprocess.CalledProcessError as error:
+                sys.exit(f"{name} failed:\n{error.stderr.decode()}")
+            rows[name] = sorted(tries, key=lambda row: row["ratio"])[len(tries) // 2]
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.to_string(float_format="{:,.1f}".format, na_rep="-"))
+
+
+if __name__ == "__main__":
+    main()
