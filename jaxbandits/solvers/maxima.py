@@ -1,6 +1,7 @@
 """The maximum of a normal vector: its expectation, and who attains it, on Sobol points."""
 
 import functools
+import math
 
 import equinox as eqx
 import jax
@@ -71,7 +72,26 @@ class Normal(eqx.Module):
 
 def expected_maximum(law: Normal, points: Float[Array, "sources points"]) -> Float[Array, "..."]:
     """An estimate of E max, differentiable in the factor."""
-    return _mean_maximum(lax.stop_gradient(law.mean), law.deviations(points))
+    mean = lax.stop_gradient(law.mean)
+    if not law.independent:
+        return _mean_maximum(mean, law.deviations(points))
+    sd = lax.stop_gradient(law.factor)
+    deviations = materialise(Normal(mean, sd).deviations(points))
+    slope = (_density_at_rival(mean, sd, deviations) + _density_at_rival(mean, sd, -deviations)) / 2
+    return _mean_maximum(mean, deviations) + ((law.factor - sd) * slope).sum(axis=0)
+
+
+def _density_at_rival(mean: Array, sd: Array, deviations: Array) -> Array:
+    """The slope of E max in an independent arm's deviation, given the best of the other arms.
+
+    Averaging this is far less noisy than counting wins, and sees arms that win at no point.
+    """
+    values = mean[:, None] + deviations
+    top = values.max(axis=0)
+    second = jnp.where(values == top, -jnp.inf, values).max(axis=0)
+    behind = jnp.where(values == top, second, top) - mean[:, None]
+    behind *= materialise(1 / jnp.maximum(sd, 1e-30))[:, None]
+    return jnp.exp(-(behind**2) / 2).mean(axis=1) / math.sqrt(2 * math.pi)
 
 
 @jax.custom_vjp

@@ -34,8 +34,10 @@ class Independent(eqx.Module):
 
     def forecast(self, precision: Arms, epochs: Array) -> Normal:
         """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
-        learned = self.variance * precision * epochs
-        return Normal(self.mean, jnp.sqrt(self.variance * learned / (1 + learned)))
+        weight = precision * epochs
+        return Normal(
+            self.mean, self.variance * jnp.sqrt(weight) * lax.rsqrt(1 + self.variance * weight)
+        )
 
 
 def independent(data: Experiment, prior_mean: Arms, prior_variance: Arms) -> Independent:

@@ -56,8 +56,8 @@ class RHO(BayesianPolicy):
             law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
             return expected_maximum(Normal(behind, law.factor), points) / unit
 
-        # Points cost little beside a large matrix, or without one.
-        count = 16 if self.time_effects != "none" and data.arms <= 16 else 64
+        # Independent arms need few points, and beside a large matrix they cost little.
+        count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
         points = jnp.asarray(normal_points(data.arms, self.steps, count))
         return ascend(
             value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate
