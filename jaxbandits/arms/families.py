@@ -1,23 +1,170 @@
 """Reward families: all that a policy knows of the rewards before it sees any."""
 
+import abc
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.arms import divergences
+from jaxbandits.kernels.counts import poisson
+from jaxbandits.kernels.gamma import beta, log_gamma_quantile
+from jaxbandits.kernels.streams import Stream
 
 
 class Family(eqx.Module):
-    """A family of laws, indexed by their mean. Its fields are known to policies, one per arm."""
+    """A family of laws, indexed by their mean.
+
+    Its fields are known to policies. A suite gives each as one number or one for each arm. Only
+    `sample` is required; each further method opens the family to the policies that need it.
+    """
 
     mean_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    # Whether rewards lie in [0, 1].
+    bounded: ClassVar[bool] = False
+    # Whether an arm has a posterior before its first pull.
+    proper_prior: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def sample(self, mean: Array, rng: Stream) -> Array:
+        """One reward. Here the fields hold the pulled arm's values."""
+
+    def variance(self, mean: Array) -> Array:
+        raise NotImplementedError
+
+    def divergence(self, x: Any, y: Any) -> Any:
+        """The KL divergence from the law with mean x to that with mean y."""
+        raise NotImplementedError
+
+    def posterior_quantile(self, count: Array, total: Array, normal: Array) -> Array:
+        """The quantile of the mean's posterior that matches a standard normal value."""
+        raise NotImplementedError
+
+    def posterior_draw(self, count: Array, total: Array, rng: Stream) -> Array:
+        return self.posterior_quantile(count, total, rng.normal(count.shape))
+
+    def upper_bound(self, mean: Array, level: Array) -> Array:
+        """The largest y with `divergence(mean, y) <= level`."""
+        return divergences.bisected_bound(self.divergence, mean, level, self.mean_range[1])
+
+    def lower_bound(self, mean: Array, level: Array) -> Array:
+        return divergences.bisected_bound(self.divergence, mean, level, self.mean_range[0])
+
+    def standardised(self, means: Any) -> tuple[Self, Any, Any]:
+        """The family, an origin and a unit, for rewards that are centred and scaled. On the host."""
+        return self, 0.0, 1.0
+
+    def offers(self, feature: str) -> bool:
+        """Whether this is "bounded", has a "histogram", or defines the method named `feature`."""
+        if feature == "histogram":
+            return isinstance(self, Bernoulli)
+        if feature == "bounded" or (feature == "variance" and self.bounded):
+            return self.bounded
+        own = getattr(type(self), feature) is not getattr(Family, feature)
+        return own or (feature == "posterior_draw" and self.offers("posterior_quantile"))
 
 
 class Gaussian(Family):
+    """Known deviations, and a flat prior."""
+
     sigma: Any = 1.0
+
+    def sample(self, mean: Array, rng: Stream) -> Array:
+        return mean + self.sigma * rng.normal(mean.shape)
+
+    def variance(self, mean: Array) -> Array:
+        return self.sigma**2
+
+    def divergence(self, x: Any, y: Any) -> Any:
+        return ((x - y) / self.sigma) ** 2 / 2
+
+    def posterior_quantile(self, count: Array, total: Array, normal: Array) -> Array:
+        return (total + self.sigma * jnp.sqrt(count) * normal) / count
+
+    def upper_bound(self, mean: Array, level: Array) -> Array:
+        return mean + self.sigma * jnp.sqrt(2 * level)
+
+    def standardised(self, means: Any) -> tuple["Gaussian", Any, Any]:
+        unit = self.sigma.max(axis=0)
+        return Gaussian(self.sigma / unit), means.max(axis=0), unit
 
 
 class Bernoulli(Family):
+    """A uniform prior."""
+
     mean_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    bounded: ClassVar[bool] = True
+    proper_prior: ClassVar[bool] = True
+
+    def sample(self, mean: Array, rng: Stream) -> Array:
+        return (rng.uniform(mean.shape) < mean).astype(jnp.float32)
+
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def divergence(self, x: Any, y: Any) -> Any:
+        return divergences.bernoulli_divergence(x, y)
+
+    def posterior_draw(self, count: Array, total: Array, rng: Stream) -> Array:
+        return beta(1 + total, 1 + jnp.maximum(count - total, 0), rng)
+
+    def posterior_quantile(self, count: Array, total: Array, normal: Array) -> Array:
+        return divergences.beta_quantile(1 + total, 1 + jnp.maximum(count - total, 0), normal)
+
+    def upper_bound(self, mean: Array, level: Array) -> Array:
+        return divergences.bernoulli_upper_bound(mean, level)
 
 
-FAMILIES: dict[str, type[Family]] = {"gaussian": Gaussian, "bernoulli": Bernoulli}
+class Poisson(Family):
+    """A flat prior."""
+
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
+
+    def sample(self, mean: Array, rng: Stream) -> Array:
+        return poisson(mean, rng.bits(mean.shape))
+
+    def variance(self, mean: Array) -> Array:
+        return mean
+
+    def divergence(self, x: Any, y: Any) -> Any:
+        return divergences.poisson_divergence(x, y)
+
+    def posterior_quantile(self, count: Array, total: Array, normal: Array) -> Array:
+        return (total + 1) / count * jnp.exp(log_gamma_quantile(total + 1, normal))
+
+    def upper_bound(self, mean: Array, level: Array) -> Array:
+        return divergences.poisson_upper_bound(mean, level)
+
+
+class Exponential(Family):
+    """Jeffreys's prior, which has no unit."""
+
+    mean_range: ClassVar[tuple[float, float]] = (0.0, math.inf)
+
+    def sample(self, mean: Array, rng: Stream) -> Array:
+        return -mean * jnp.log(rng.uniform(mean.shape))
+
+    def variance(self, mean: Array) -> Array:
+        return mean**2
+
+    def divergence(self, x: Any, y: Any) -> Any:
+        return divergences.poisson_divergence(y, x) / y
+
+    def posterior_quantile(self, count: Array, total: Array, normal: Array) -> Array:
+        return total / count * jnp.exp(-log_gamma_quantile(count, -normal))
+
+    def upper_bound(self, mean: Array, level: Array) -> Array:
+        return divergences.exponential_upper_bound(mean, level)
+
+    def standardised(self, means: Any) -> tuple[Self, Any, Any]:
+        return self, 0.0, means.max(axis=0)
+
+
+FAMILIES: dict[str, type[Family]] = {
+    "gaussian": Gaussian,
+    "bernoulli": Bernoulli,
+    "poisson": Poisson,
+    "exponential": Exponential,
+}

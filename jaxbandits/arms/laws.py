@@ -4,14 +4,19 @@ Laws hold float64 arrays on the host. Several of one shape stack along a last ax
 """
 
 import abc
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
 from scipy import special
 
 from jaxbandits.arms.families import Family
-from jaxbandits.kernels.streams import host_uniforms
+from jaxbandits.kernels.arrays import each_run, pick
+from jaxbandits.kernels.streams import Stream, host_uniforms
+from jaxbandits.kernels.tables import is_table
 
 
 class Laws(eqx.Module):
@@ -27,20 +32,74 @@ class Laws(eqx.Module):
     @abc.abstractmethod
     def arms(self) -> int: ...
 
+    @property
+    def floats(self) -> int:
+        """How many numbers each run carries."""
+        leaves = jax.tree.leaves(self, is_leaf=is_table)
+        return sum(np.size(leaf) for leaf in leaves if not is_table(leaf))
+
     def realise(self, key: np.ndarray) -> "Laws":
         """The laws that each run faces, given the runs' instance keys."""
         return self
 
 
-class FamilyLaws(Laws):
+class Standard(NamedTuple):
+    """Laws for the device. A reward r from them is `origin + unit * r` to the user."""
+
+    laws: "StationaryLaws"
+    origin: Any
+    unit: Any
+
+
+class StationaryLaws(Laws):
+    """Arms that pay by the same law at every pull."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def means(self) -> Any: ...
+
+    else:
+        means: eqx.AbstractVar[Any]
+
+    @property
+    def arms(self) -> int:
+        return len(self.means)
+
+    @abc.abstractmethod
+    def standard(self, unit_free: bool) -> Standard:
+        """`unit_free` allows rewards to be centred and scaled by what only the truth knows."""
+
+    @abc.abstractmethod
+    def draw(self, arm: Int[Array, " lanes"], rng: Stream) -> Float[Array, " lanes"]:
+        """A reward for each lane, on the device."""
+
+    @abc.abstractmethod
+    def distance_to(self, mean: float) -> np.ndarray | None:
+        """Each arm's least divergence from a law of the family with this mean, if it is known."""
+
+
+class FamilyLaws(StationaryLaws):
     """Arms from a one-parameter family."""
 
     family: Family
     means: Any
 
-    @property
-    def arms(self) -> int:
-        return len(self.means)
+    def standard(self, unit_free: bool) -> Standard:
+        if not unit_free:
+            return Standard(self, 0.0, 1.0)
+        family, origin, unit = self.family.standardised(self.means)
+        return Standard(FamilyLaws(family, (self.means - origin) / unit), origin, unit)
+
+    def draw(self, arm: Array, rng: Stream) -> Array:
+        family, mean = jax.tree.map(lambda values: pick(values, arm), (self.family, self.means))
+        # A user's family is written for one reward at a time.
+        return each_run(type(family).sample, family, mean, rng)
+
+    def distance_to(self, mean: float) -> np.ndarray | None:
+        if not self.family.offers("divergence"):
+            return None
+        return np.asarray(self.family.divergence(self.means, np.full(self.arms, mean)))
 
 
 class DrawnLaws(Laws):

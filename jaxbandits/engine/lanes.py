@@ -1,9 +1,8 @@
-"""Laying runs out side by side, and running one-run code on all of them."""
+"""Laying runs out side by side."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -15,6 +14,8 @@ Tree = TypeVar("Tree")
 # lanes LLVM unrolls the loop over lanes instead of vectorising it.
 _BLOCK_FLOATS = {"cpu": 2**15, "accelerator": 2**25}
 _WIDTHS = {"cpu": (64, 256), "accelerator": (128, 2**15)}
+# A run this large fills a core's vector units by itself, and alone it stays in the cache.
+_ALONE_FLOATS = int(__import__("os").environ.get("ALONE", 2**13))
 # Memory comes before speed where a single run is large.
 _MOST_FLOATS = 2**26
 
@@ -25,6 +26,8 @@ def block_width(hot_floats: int, held_floats: int) -> int:
     Rounding differs between widths, so this must not depend on how much work there is.
     """
     kind = "cpu" if jax.default_backend() == "cpu" else "accelerator"
+    if kind == "cpu" and hot_floats >= _ALONE_FLOATS:
+        return 1
     fast = int(np.clip(_BLOCK_FLOATS[kind] // hot_floats, *_WIDTHS[kind]))
     return 2 ** (max(min(fast, _MOST_FLOATS // held_floats), 1).bit_length() - 1)
 
@@ -51,13 +54,3 @@ def stack(trees: Sequence[Tree], repeats: Sequence[int]) -> Tree:
         return np.repeat(np.stack(leaves, axis=-1), repeats, axis=-1)
 
     return jax.tree.map(spread, *trees, is_leaf=is_table)
-
-
-def each_run(function: Callable[..., Tree], *arguments: Any) -> Tree:
-    """`function`, written for one run, applied to every lane of its arguments."""
-
-    def lane_axis(leaf: Any) -> int | None:
-        return -1 if eqx.is_array(leaf) and leaf.ndim else None
-
-    out_axes = eqx.if_array(-1)
-    return eqx.filter_vmap(function, in_axes=lane_axis, out_axes=out_axes)(*arguments)

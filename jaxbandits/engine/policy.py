@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import equinox as eqx
+import jax
 
-from jaxbandits.engine.lanes import each_run
+from jaxbandits.arms.families import Family
+from jaxbandits.kernels.arrays import each_run
 
 Result = TypeVar("Result")
 
@@ -38,6 +40,9 @@ def promises(policy: Policy, promise: str) -> bool:
 
 def call(policy: Policy, function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(policy, *arguments)` on every lane, in the fastest way that the policy allows."""
-    if promises(policy, "runs_last"):
+    # A user's family is written for one run too, and a policy may call it.
+    parts = jax.tree.leaves(arguments, is_leaf=lambda node: isinstance(node, Family))
+    families = [part for part in parts if isinstance(part, Family)]
+    if promises(policy, "runs_last") and all(map(is_built_in, families)):
         return function(policy, *arguments)
     return each_run(function, policy, *arguments)

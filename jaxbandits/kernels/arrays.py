@@ -1,8 +1,17 @@
 """Small array idioms that XLA runs well when arms come first and runs last."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
+
+Tree = TypeVar("Tree")
+
+# Up to this length a masked sum, which vectorises, beats a gather.
+_SHORT_AXIS = 16
 
 
 def leading(values: Array, like: Array) -> Array:
@@ -22,10 +31,12 @@ def one_hot(index: Int[Array, "..."], like: Array) -> Bool[Array, "n ..."]:
 
 def pick(values: Array, index: Int[Array, "..."]) -> Array:
     """Each run's own entry along axis 0."""
+    if len(values) <= _SHORT_AXIS:
+        return jnp.where(one_hot(index, values), values, 0).sum(axis=0)
     return jnp.take_along_axis(values, index[None], axis=0, mode="clip")[0]
 
 
-def materialise(values: Float[Array, "..."]) -> Float[Array, "..."]:
+def materialise(values: Array) -> Array:
     """`values`, computed exactly once.
 
     XLA may otherwise repeat a computation for each reader, even for each element of a broadcast.
@@ -42,3 +53,13 @@ def materialise(values: Float[Array, "..."]) -> Float[Array, "..."]:
         return lax.while_loop(never, jnp.negative, values)
 
     return lax.platform_dependent(values, cpu=through_a_loop, default=lax.optimization_barrier)
+
+
+def each_run(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """`function`, written for one run, applied to every lane of its arguments."""
+
+    def lane_axis(leaf: Any) -> int | None:
+        return -1 if eqx.is_array(leaf) and leaf.ndim else None
+
+    out_axes = eqx.if_array(-1)
+    return eqx.filter_vmap(function, in_axes=lane_axis, out_axes=out_axes)(*arguments)

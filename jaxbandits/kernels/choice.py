@@ -30,6 +30,11 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
     return jnp.where(jnp.isnan(top), -1, (_scramble(rank, inverses) - bits).astype(jnp.int32))
 
 
+def race(weights: Float[Array, "arms ..."], uniforms: Float[Array, "arms ..."]) -> Array:
+    """Scores whose `argmax` is each arm with a probability in proportion to its weight."""
+    return weights / -jnp.log(uniforms)
+
+
 def _scramble(words: Array, multipliers: tuple[int, ...]) -> Array:
     words = words * np.uint32(multipliers[0])
     return (words ^ (words >> 16)) * np.uint32(multipliers[1])

@@ -5,6 +5,7 @@ import platform
 from typing import Any
 
 import jax
+import numpy as np
 import pyarrow as pa
 
 from jaxbandits.arms.laws import DrawnLaws
@@ -62,7 +63,9 @@ def bounds_table(suite: Suite) -> pa.Table:
         labels[key] = label_column([case.problem.swept[key] for case in suite.cases])
     table = pa.table(labels).filter(pa.array(fixed))
     cases = [case for case, keep in zip(suite.cases, fixed, strict=True) if keep]
-    rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
+    # Infinities are answers here. A user's family may compute with JAX, and gets float64 too.
+    with np.errstate(all="ignore"), jax.enable_x64(True):
+        rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
     for name in suite.setting.bound_columns:
         table = table.append_column(name, pa.array([row[name] for row in rows], pa.float64()))
     return table

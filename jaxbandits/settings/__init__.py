@@ -4,5 +4,7 @@ from typing import Any
 
 from jaxbandits.settings.base import Setting
 from jaxbandits.settings.batched.setting import Batched
+from jaxbandits.settings.regret.setting import Regret
 
-SETTINGS: dict[str, Setting[Any]] = {setting.name: setting for setting in [Batched()]}
+_ALL: list[Setting[Any]] = [Regret(), Batched()]
+SETTINGS = {setting.name: setting for setting in _ALL}

@@ -63,6 +63,9 @@ class Setting(abc.ABC, Generic[Problem]):
     # Raise it when a change gives an unchanged suite other rows, so that old ones are not mixed in.
     revision: ClassVar[int]
 
+    def check_problem(self, problem: Problem, record: tuple[str, ...]) -> None:
+        """Raises `InputError` if the problem is too large for what is to be recorded."""
+
     @abc.abstractmethod
     def fit(self, laws: Laws, problem: Problem) -> Laws | None:
         """The laws as this problem uses them, or None if the instance's data are too short.
@@ -102,4 +105,4 @@ class Setting(abc.ABC, Generic[Problem]):
 
 def ordered_sum(values: np.ndarray) -> np.ndarray:
     """The sum over axis 0, term by term. NumPy's own order depends on how many runs there are."""
-    return functools.reduce(np.add, values)
+    return values.cumsum(axis=0)[-1] if len(values) > 64 else functools.reduce(np.add, values)

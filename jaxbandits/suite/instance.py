@@ -16,7 +16,7 @@ class Instance:
     # The name of its `[[instances]]` table, which may give many.
     group: str
     laws: Laws
-    arm_names: tuple[str, ...] | None = None
+    arm_names: tuple[str, ...] = ()
 
     def digest(self) -> str:
         return digest(self.name, self.laws, code_hashes(type(self.laws.family)))
@@ -37,9 +37,13 @@ class ArmsTable(Spec):
     name: Name | None = None
     arms: list[Name] | None = None
 
-    def arm_names(self, count: int) -> tuple[str, ...] | None:
+    def single(self, default_name: str, laws: Laws) -> list[Instance]:
+        name = self.name or default_name
+        return [Instance(name, name, laws, self.arm_names(laws.arms))]
+
+    def arm_names(self, count: int) -> tuple[str, ...]:
         if self.arms is None:
-            return None
+            return ()
         if len(self.arms) != count:
             raise InputError(f"arms: has {len(self.arms)} names for {count} arms")
         if len(set(self.arms)) < count:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from jaxbandits.arms.families import FAMILIES
 from jaxbandits.errors import InputError, suggest
+from jaxbandits.suite.bounded import BOUNDED_FAMILIES
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.means import read_family
 from jaxbandits.suite.sources import SOURCES
@@ -16,4 +18,11 @@ def read_instances(table: dict[str, Any], context: Context) -> list[Instance]:
         return SOURCES[source](table, context)
     if "family" not in table:
         raise InputError('needs a family, as in family = "gaussian", or a source')
+    family = table["family"]
+    if isinstance(family, str) and ":" not in family:
+        if family in BOUNDED_FAMILIES:
+            return BOUNDED_FAMILIES[family](table, context)
+        if family not in FAMILIES:
+            known = [*FAMILIES, *BOUNDED_FAMILIES]
+            raise InputError(f"family: unknown family {family!r}; {suggest(family, known)}")
     return read_family(table, context)

@@ -8,7 +8,7 @@ import pydantic
 from pydantic import Field
 
 from jaxbandits.arms.epochs import EpochLaws
-from jaxbandits.arms.families import FAMILIES, Family, Gaussian
+from jaxbandits.arms.families import FAMILIES, Exponential, Family, Gaussian, Poisson
 from jaxbandits.arms.laws import DrawnLaws, FamilyLaws
 from jaxbandits.engine.episode import luck_of, root_key
 from jaxbandits.errors import InputError
@@ -22,6 +22,8 @@ MAX_COUNT = 100_000
 MAX_DRAWN_MEANS = 10**7
 # In units of sigma. Squares of more than this, times the pulls, leave float32.
 _WIDEST_SPREAD, _WIDEST_SIGMA_RATIO = 1e9, 1e6
+# Counts stay whole numbers in float32 up to 2^24.
+_LARGEST_COUNT = 1e7
 
 _Row = Annotated[list[Number], Field(min_length=1, max_length=MAX_ARMS)]
 
@@ -53,16 +55,16 @@ def read_family(table: dict[str, Any], context: Context) -> list[Instance]:
         raise InputError("count: needs means = { draw = ... }")
     means = None if drawn else _fixed_means(spec.means, cls)
     arms = _drawn_arms(spec) if means is None else means.shape[-1]
-    names = spec.arm_names(arms)
     family = cls(**{key: per_arm(getattr(spec, key), arms, key) for key in parameters(cls)})
     if means is not None:
         _check_scale(family, means)
-        return [Instance(name, name, (FamilyLaws, EpochLaws)[means.ndim - 1](family, means), names)]
+        return spec.single(name, (EpochLaws if means.ndim == 2 else FamilyLaws)(family, means))
     laws = _drawn_laws(spec.means, family, arms)
     if spec.count is None:
-        return [Instance(name, name, laws, names)]
+        return spec.single(name, laws)
     if spec.count * arms > MAX_DRAWN_MEANS:
         raise InputError(f"count: times the arms is above the limit of {MAX_DRAWN_MEANS:,}")
+    names = spec.arm_names(arms)
     each = [f"{name}-{index}" for index in range(spec.count)]
     keys = np.stack([root_key(context.seed, one) for one in each], axis=-1)
     uniforms = host_uniforms(luck_of(keys, np.zeros(len(each))).instance, arms)
@@ -99,11 +101,15 @@ def _drawn_laws(draw: Any, family: Family, arms: int) -> DrawnLaws:
         )
     values = {key: per_arm(value, arms, f"means.{key}") for key, value in draw.parameters.items()}
     laws = DrawnLaws(family, draw.draw, values)
-    _check_scale(family, laws.quantiles(np.array([[1e-9], [1 - 1e-9]])))
+    _check_scale(family, laws.quantiles(np.array([[1e-3], [1 - 1e-9]])))
     return laws
 
 
 def _check_scale(family: Family, means: np.ndarray) -> None:
+    if isinstance(family, Poisson) and not means.max() <= _LARGEST_COUNT:
+        raise InputError(f"means: should be at most {_LARGEST_COUNT:g}; use a Gaussian beyond that")
+    if isinstance(family, Exponential) and not means.min() >= 1e-100:
+        raise InputError(f"means: should be positive, not {means.min():g}")
     if not isinstance(family, Gaussian):
         return
     if family.sigma.min() < 1e-100:

@@ -1,5 +1,6 @@
 """Each setting's figures, for one group of instances and one problem."""
 
 from jaxbandits.analysis.figures.batched import batched_figures
+from jaxbandits.analysis.figures.regret import regret_figures
 
-FIGURES = {"batched": batched_figures}
+FIGURES = {"regret": regret_figures, "batched": batched_figures}

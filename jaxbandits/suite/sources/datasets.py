@@ -20,11 +20,25 @@ class Dataset(NamedTuple):
     sha256: str
 
 
+_CAPTIONS = (
+    "https://raw.githubusercontent.com/nextml/caption-contest-data-api/"
+    "9e38b2b73a4541dd26111e05b90bcca6bdcae008/contests/summaries/"
+)
 DATASETS = {
     "asos": Dataset(
         "asos_digital_experiments_dataset.csv",
         "https://osf.io/download/hq8sc/",
         "aa0cc3f8304fac545f232ec0bc363373f932919f6e72e28908958bc10651ce22",
+    ),
+    "caption-508": Dataset(
+        "508-round2_summary_RoundRobin.csv",
+        _CAPTIONS + "508-round2_summary_RoundRobin.csv",
+        "4c1b941f620b1974111d4fa9f2c1aa60e0c0b17fc29b8f2cd89b248216de82fa",
+    ),
+    "caption-651": Dataset(
+        "651_summary_KLUCB.csv",
+        _CAPTIONS + "651_summary_KLUCB.csv",
+        "ae30885832640311b3f3d762e287a8dc5661fcb8fd7cb273fed6354bd278d1d0",
     ),
 }
 

@@ -1,0 +1,141 @@
+"""Laws of any shape on a known range. Policies always see them rescaled to [0, 1]."""
+
+import abc
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+from scipy import special
+
+from jaxbandits.arms.empirical import k_inf
+from jaxbandits.arms.families import Bernoulli
+from jaxbandits.arms.laws import Standard, StationaryLaws
+from jaxbandits.kernels.arrays import pick
+from jaxbandits.kernels.gamma import beta
+from jaxbandits.kernels.streams import Stream
+from jaxbandits.kernels.tables import Table
+
+# Thirty cells have halves, thirds and tenths on their edges, and add at most 0.0003 to a variance.
+GRID = tuple(np.linspace(0, 1, 31).tolist())
+
+
+class Bounded(Bernoulli):
+    """All laws on [0, 1]. Bernoulli's bounds hold for them, since no such law varies more.
+
+    Histograms of the rewards lie on `support`. If `rounded`, each reward goes to one of its two
+    neighbours there, at random and without bias.
+    """
+
+    support: tuple[float, ...] = eqx.field(static=True, default=GRID)
+    rounded: bool = eqx.field(static=True, default=True)
+
+    @classmethod
+    def on(cls, values: np.ndarray) -> "Bounded":
+        """The family for rewards that take these values alone."""
+        support = np.union1d(values, [1.0])
+        return cls(tuple(support.tolist()), False) if len(support) <= len(GRID) else cls()
+
+    def cell(self, reward: Array, rng: Stream) -> Int[Array, "..."]:
+        if not self.rounded:
+            return sum((reward >= atom for atom in self.support[1:]), jnp.zeros_like(reward, int))
+        position = reward * (len(self.support) - 1)
+        return position.astype(jnp.int32) + (rng.uniform() < position - jnp.floor(position))
+
+
+class BoundedLaws(StationaryLaws):
+    family: Bounded
+    low: Any
+    width: Any
+
+    @abc.abstractmethod
+    def unit_means(self) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def unit_distance_to(self, mean: float) -> np.ndarray: ...
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.low + self.width * self.unit_means()
+
+    def standard(self, unit_free: bool) -> Standard:
+        return Standard(self, self.low, self.width)
+
+    def distance_to(self, mean: float) -> np.ndarray:
+        return self.unit_distance_to((mean - self.low) / self.width)
+
+
+class FiniteLaws(BoundedLaws):
+    """Arms with their own probabilities on shared, sorted atoms."""
+
+    atoms: Float[np.ndarray, "atoms ..."]
+    cumulative: Float[np.ndarray, "atoms arms ..."]
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return np.diff(self.cumulative, axis=0, prepend=0)
+
+    @property
+    def arms(self) -> int:
+        return self.cumulative.shape[1]
+
+    def unit_means(self) -> np.ndarray:
+        return (self.probabilities * self.atoms[:, None]).cumsum(axis=0)[-1]
+
+    def unit_distance_to(self, mean: float) -> np.ndarray:
+        return k_inf(self.atoms[:, None], self.probabilities, np.full(self.arms, mean))
+
+    def draw(self, arm: Array, rng: Stream) -> Array:
+        cumulative = jnp.reshape(self.cumulative, (-1, *arm.shape))
+        uniform, atom, last = rng.uniform(), jnp.zeros_like(arm), len(self.atoms) - 1
+        for power in reversed(range(last.bit_length())):
+            passed = jnp.minimum(atom + 2**power - 1, last)
+            atom += 2**power * (pick(cumulative, passed * self.arms + arm) < uniform)
+        return pick(jnp.asarray(self.atoms), atom)
+
+
+class BetaLaws(BoundedLaws):
+    a: Any
+    b: Any
+
+    def unit_means(self) -> np.ndarray:
+        return self.a / (self.a + self.b)
+
+    def unit_distance_to(self, mean: float) -> np.ndarray:
+        # Quantiles at tanh-sinh nodes, which crowd towards the ends, where the integrand is steep.
+        nodes = np.linspace(-3, 3, 121)[:, None]
+        chances = special.expit(np.pi * np.sinh(nodes))
+        weights = np.cosh(nodes) * chances * (1 - chances)
+        weights = np.broadcast_to(weights / weights.sum(), (len(nodes), self.arms))
+        return k_inf(special.betaincinv(self.a, self.b, chances), weights, np.full(self.arms, mean))
+
+    def draw(self, arm: Array, rng: Stream) -> Array:
+        return beta(pick(self.a, arm), pick(self.b, arm), rng, small_shapes=True)
+
+
+class ObservedLaws(BoundedLaws):
+    """Arms that pay one of their own past outcomes, each as likely as the others."""
+
+    outcomes: Table  # arm after arm
+    starts: Int[np.ndarray, "arms ..."]
+    sizes: Int[np.ndarray, "arms ..."]
+    averages: Float[np.ndarray, "arms ..."]
+
+    def unit_means(self) -> np.ndarray:
+        return self.averages
+
+    def unit_distance_to(self, mean: float) -> np.ndarray:
+        distances = []
+        for outcomes in np.split(self.outcomes.values, self.starts[1:]):
+            atoms, counts = np.unique(outcomes, return_counts=True)
+            distances.append(k_inf(atoms, counts / len(outcomes), np.float64(mean)))
+        return np.array(distances)
+
+    def draw(self, arm: Array, rng: Stream) -> Array:
+        size = pick(jnp.asarray(self.sizes), arm).astype(jnp.uint32)
+        # 32 bits favour some rows by size / 2^32. Offsetting them at random cancels that.
+        first, second = rng.words()
+        row = ((first % size + second % size) % size).astype(jnp.int32)
+        return self.outcomes.values[pick(jnp.asarray(self.starts), arm) + row]

@@ -1,0 +1,104 @@
+"""One pull at a time: the policy chooses, the arm pays, and the statistics follow.
+
+Settings differ in when they stop and what they score, and share this.
+"""
+
+import abc
+from typing import Any, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int, UInt32
+
+from jaxbandits.arms.laws import StationaryLaws
+from jaxbandits.arms.stats import ArmStats, Tally
+from jaxbandits.engine.episode import Either
+from jaxbandits.engine.policy import Policy, call
+from jaxbandits.kernels.arrays import materialise, pick
+from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.streams import Stream
+
+# Sums are settled at least this often, which keeps `recent` far from float32's limits.
+PULLS_PER_STEP = 4096
+# Random words that one reward may use. With the limit on arms, they fit 32 bits.
+_WORDS_PER_REWARD = 2**15
+
+
+class PullPolicy(Policy):
+    """Chooses one arm at a time."""
+
+    # What the family must offer: "bounded", or the names of its methods.
+    needs: ClassVar[tuple[str, ...]] = ()
+    # Statistics beyond counts and means: "variance", "histogram".
+    keeps: ClassVar[tuple[str, ...]] = ()
+
+    def start(self, arms: ArmStats) -> Any:
+        """The policy's own state before the first pull."""
+        return ()
+
+    @abc.abstractmethod
+    def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
+        """The choice and the new state.
+
+        The choice is an arm's number, or a score for each arm. The highest score is pulled, with
+        ties broken at random.
+        """
+
+    def observe(self, state: Any, arms: ArmStats, arm: Array, reward: Array) -> Any:
+        """The state after a pull, which `arms` already includes."""
+        return state
+
+
+class Position(NamedTuple):
+    time: Int[Array, ""]
+    tally: Tally
+    policy: Any
+    faulty: Bool[Array, " lanes"]
+
+
+class Bandit(eqx.Module):
+    policy: PullPolicy
+    laws: StationaryLaws
+    horizon: Int[Either, ""]
+    reward_key: UInt32[Either, "2 lanes"]
+    policy_key: UInt32[Either, "2 lanes"]
+    arms: int
+
+    def start(self) -> Position:
+        lanes = self.reward_key.shape[-1]
+        tally = Tally.empty((self.arms, lanes), self.laws.family, self.policy.keeps)
+        own = call(self.policy, type(self.policy).start, self.known(tally, jnp.int32(0)))
+        return Position(jnp.int32(0), tally, own, jnp.zeros(lanes, bool))
+
+    def known(self, tally: Tally, time: Array) -> ArmStats:
+        return ArmStats(tally, self.laws.family, time, self.horizon, self.arms)
+
+    def pull(self, at: Position) -> tuple[Position, Int[Array, " lanes"], Float[Array, " lanes"]]:
+        policy, rng = self.policy, Stream(self.policy_key, at.time)
+        ties = rng.bits()
+        choice, own = call(
+            policy, type(policy).choose, at.policy, self.known(at.tally, at.time), rng
+        )
+        arm = materialise(self._arm(jnp.asarray(choice), ties))
+        tally = at.tally.with_pull(arm)
+        # An arm's n-th pull has the same luck whenever it comes, and whichever policy makes it.
+        luck = Stream(
+            self.reward_key, pick(tally.pulls, arm), arm.astype(jnp.uint32) * _WORDS_PER_REWARD
+        )
+        reward = materialise(self.laws.draw(arm, luck).astype(jnp.float32))
+        rounding = Stream(self.policy_key, at.time, -1)
+        tally = tally.with_reward(arm, reward, self.laws.family, rounding)
+        own = call(policy, type(policy).observe, own, self.known(tally, at.time + 1), arm, reward)
+        return (
+            Position(at.time + 1, tally, own, at.faulty | (arm < 0) | (arm >= self.arms)),
+            arm,
+            reward,
+        )
+
+    def _arm(self, choice: Array, ties: Array) -> Array:
+        if choice.shape == (self.arms, *ties.shape):
+            return argmax(choice.astype(jnp.float32), ties)
+        if choice.shape in ((), ties.shape) and jnp.issubdtype(choice.dtype, jnp.integer):
+            return jnp.broadcast_to(choice, ties.shape).astype(jnp.int32)
+        raise TypeError("choose must return an arm's number, or one score for each arm")

@@ -1,0 +1,1 @@
+"""Earning as much as possible over a known number of pulls."""

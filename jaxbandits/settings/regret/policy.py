@@ -1,0 +1,28 @@
+"""The base of policies that pull the arm with the highest index."""
+
+import abc
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jaxbandits.arms.stats import ArmStats
+from jaxbandits.engine.pulls import PullPolicy
+from jaxbandits.kernels.streams import Stream
+
+
+def after_first_pulls(arms: ArmStats, scores: Float[Array, " arms"]) -> Float[Array, " arms"]:
+    """`scores`, once every arm has been pulled, in random order. Until then they may be NaN."""
+    return jnp.where(arms.time < len(arms), -arms.count, scores)
+
+
+class IndexPolicy(PullPolicy):
+    """Pulls each arm once, and then the one with the highest index. Ties fall at random."""
+
+    @abc.abstractmethod
+    def index(self, arms: ArmStats, t: Float[Array, ""]) -> Float[Array, " arms"]:
+        """Each arm's index after `t` pulls in all."""
+
+    def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
+        return after_first_pulls(arms, self.index(arms, arms.time.astype(jnp.float32))), state
