@@ -13,6 +13,13 @@ from jaxbandits.arms.divergences import namespace, poisson_divergence
 from jaxbandits.kernels.arrays import materialise
 
 
+def _sum(terms: Any) -> Any:
+    """XLA does not vectorise a long sum whose terms it computes on the way."""
+    if isinstance(terms, jax.Array) and len(terms) > 4:
+        terms = materialise(terms)
+    return terms.sum(axis=0)
+
+
 def k_inf(support: Any, weights: Any, target: Any) -> Any:
     """The least KL(law, other) over laws on [0, 1] with mean `target`, in JAX or float64 NumPy."""
     xp = namespace(weights, target)
@@ -36,8 +43,8 @@ def k_inf_above(support: Any, weights: Any, target: Any) -> Any:
     def step(_: Any, tilt: Any) -> Any:
         inverse = 1 / (1 - tilt * excess)
         pull = weights * excess * inverse
-        slope = (pull * (1 - excess) * inverse).sum(axis=0)
-        rise = xp.where(slope < 0, (1 - tilt) * pull.sum(axis=0) / slope, 0)
+        slope = _sum(pull * (1 - excess) * inverse)
+        rise = xp.where(slope < 0, (1 - tilt) * _sum(pull) / slope, 0)
         return xp.clip(tilt + rise, 0, 1 - eps)
 
     tilt = xp.clip((target - mean) / target, 0, 1 - eps)
@@ -46,7 +53,7 @@ def k_inf_above(support: Any, weights: Any, target: Any) -> Any:
     else:
         for count in range(50):
             tilt = step(count, tilt)
-    value = (weights * xp.log1p(-tilt * excess)).sum(axis=0)
+    value = _sum(weights * xp.log1p(-tilt * excess))
     return xp.where(target <= mean, 0, xp.where(target < 1, xp.maximum(value, 0), xp.inf))
 
 
@@ -65,13 +72,13 @@ def empirical_upper_bound(support: Array, weights: Array, level: Array) -> Array
     def tilted(logit: Array) -> tuple[Array, Array, Array]:
         tilt, rest = materialise(jax.nn.sigmoid(logit)), materialise(jax.nn.sigmoid(-logit))
         shrunk, moved = rest + tilt * spare, tilt * excess
-        loss = (weights * poisson_divergence(1.0, shrunk, -moved)).sum(axis=0)
+        loss = _sum(weights * poisson_divergence(1.0, shrunk, -moved))
         return moved, shrunk, loss
 
     def step(_: Array, logit: Array) -> Array:
         moved, shrunk, loss = tilted(logit)
-        first = (weights * moved**2 / shrunk).sum(axis=0)
-        second = (weights * (moved / shrunk) ** 2).sum(axis=0)
+        first = _sum(weights * moved**2 / shrunk)
+        second = _sum(weights * (moved / shrunk) ** 2)
         reached = jnp.log1p(first) - loss
         slope = jax.nn.sigmoid(-logit) * (second - first**2) / (1 + first)
         change = jnp.log(level / reached) * reached / slope
@@ -79,8 +86,8 @@ def empirical_upper_bound(support: Array, weights: Array, level: Array) -> Array
         change = jnp.where((reached > 0) & (slope > 0), change, 20)
         return jnp.minimum(logit + jnp.clip(change, -3, 20), 16)
 
-    variance = (weights * excess**2).sum(axis=0)
+    variance = _sum(weights * excess**2)
     start = jnp.minimum(jnp.log(2 * level / variance) / 2, 2)
-    logit = lax.fori_loop(0, 4, step, start)
+    logit = lax.fori_loop(0, 3, step, start)
     reach = -jnp.expm1(-tilted(logit)[2] - level) / jax.nn.sigmoid(logit)
     return jnp.minimum(mean + room * reach, 1)

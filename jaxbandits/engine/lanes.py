@@ -15,7 +15,7 @@ Tree = TypeVar("Tree")
 _BLOCK_FLOATS = {"cpu": 2**15, "accelerator": 2**25}
 _WIDTHS = {"cpu": (64, 256), "accelerator": (128, 2**15)}
 # A run this large fills a core's vector units by itself, and alone it stays in the cache.
-_ALONE_FLOATS = int(__import__("os").environ.get("ALONE", 2**13))
+_ALONE_FLOATS = 2**13
 # Memory comes before speed where a single run is large.
 _MOST_FLOATS = 2**26
 

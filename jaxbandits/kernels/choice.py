@@ -10,6 +10,7 @@ from jaxbandits.kernels.arrays import materialise, positions
 _MULTIPLIERS = (0x7FEB352D, 0x846CA68B)
 # LLVM vectorises a reduction over pairs only while it is short enough to unroll.
 _SHORT_TOURNAMENT = 12
+_ROW = 128
 
 
 def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[Array, "..."]:
@@ -18,14 +19,15 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
     Tied arms are ranked by a one-to-one scramble of `bits + arm`. The winner's rank is then
     unscrambled, so no index has to travel through the reduction.
     """
+    # Also keeps a long formula out of the reduction, where it would not be vectorised.
+    scores = materialise(scores)
     ranks = _scramble(bits + positions(scores).astype(jnp.uint32), _MULTIPLIERS)
     if len(scores) <= _SHORT_TOURNAMENT:
         nobody = (np.array(-np.inf, scores.dtype), np.uint32(0))
         top, rank = lax.reduce((scores, ranks), nobody, _better, (0,))
     else:
-        scores = materialise(scores)
-        top = scores.max(axis=0)
-        rank = jnp.where(scores == top, ranks, 0).max(axis=0)
+        top = _maximum(scores)
+        rank = _maximum(jnp.where(scores == top, ranks, 0))
     inverses = tuple(pow(factor, -1, 2**32) for factor in reversed(_MULTIPLIERS))
     return jnp.where(jnp.isnan(top), -1, (_scramble(rank, inverses) - bits).astype(jnp.int32))
 
@@ -33,6 +35,15 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
 def race(weights: Float[Array, "arms ..."], uniforms: Float[Array, "arms ..."]) -> Array:
     """Scores whose `argmax` is each arm with a probability in proportion to its weight."""
     return weights / -jnp.log(uniforms)
+
+
+def _maximum(values: Array) -> Array:
+    """XLA vectorises a reduction across runs, so a lone run is folded into rows first."""
+    rows = len(values) // _ROW
+    if values.size > len(values) or rows < 2:
+        return values.max(axis=0)
+    folded = values[: rows * _ROW].reshape(rows, _ROW).max(axis=0)
+    return jnp.maximum(folded, values[-_ROW:].ravel()).max().reshape(values.shape[1:])
 
 
 def _scramble(words: Array, multipliers: tuple[int, ...]) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, UInt32
 
+from jaxbandits.kernels.arrays import materialise
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
@@ -16,7 +18,7 @@ def threefry(key: Any, first: Any, second: Any) -> tuple[Any, Any]:
     """Threefry-2x32 (Salmon, Moraes, Dror and Shaw, 2011) on NumPy or JAX arrays of uint32.
 
     This is JAX's own generator, bit for bit. JAX runs its rounds as a loop on CPUs; written
-    out, they fuse with the code that uses the numbers and cost a twentieth as much.
+    out, they are vectorised and cost a tenth as much.
     """
     keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
     first, second = first + keys[0], second + keys[1]
@@ -37,7 +39,7 @@ def to_uniform(bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
 def to_normal(bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
     """Standard normal, as the quantile of one of 2^24 evenly spaced probabilities."""
     odd = (bits >> 7).astype(jnp.int32) | 1
-    return math.sqrt(2) * lax.erf_inv((odd - 2**24).astype(jnp.float32) * 2.0**-24)
+    return materialise(math.sqrt(2) * lax.erf_inv((odd - 2**24).astype(jnp.float32) * 2.0**-24))
 
 
 @jax.tree_util.register_pytree_node_class
@@ -60,7 +62,9 @@ class Stream:
         slots = jnp.arange(size, dtype=jnp.uint32).reshape(each + (1,) * len(runs))
         slots += jnp.asarray(self._start).astype(jnp.uint32) + np.uint32(self._used)
         self._used += size
-        return threefry(self._key, jnp.asarray(self._step).astype(jnp.uint32), slots)
+        first, second = threefry(self._key, jnp.asarray(self._step).astype(jnp.uint32), slots)
+        # Short chains of operations overlap in the processor, where one long chain would stall.
+        return materialise(first), materialise(second)
 
     def bits(self, shape: tuple[int, ...] = ()) -> UInt32[Array, "..."]:
         return self.words(shape)[0]

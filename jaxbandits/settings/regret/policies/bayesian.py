@@ -43,7 +43,7 @@ class NonparametricThompson(PullPolicy):
     def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
         support, counts = arms.histogram
         # Flat Dirichlet weights on equal rewards add up to one gamma weight.
-        shapes = counts + (support == 1)
+        shapes = materialise(counts + (support == 1))
         factors = log_gamma_quantile(jnp.maximum(shapes, 1), rng.normal(shapes.shape))
         weights = materialise(shapes * jnp.exp(factors))
         return (weights * support).sum(axis=0) / weights.sum(axis=0), state
