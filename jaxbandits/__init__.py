@@ -9,15 +9,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxbandits.analysis.report import report as report
     from jaxbandits.analysis.results import Results as Results
+    from jaxbandits.arms.families import Family as Family
+    from jaxbandits.arms.stats import ArmStats as ArmStats
+    from jaxbandits.engine.pulls import PullPolicy as PullPolicy
     from jaxbandits.errors import InputError as InputError
     from jaxbandits.errors import JaxbanditsError as JaxbanditsError
     from jaxbandits.errors import PolicyError as PolicyError
     from jaxbandits.kernels.streams import Stream as Stream
     from jaxbandits.launch.catalogue import catalogue as catalogue
+    from jaxbandits.launch.check import check_policy as check_policy
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
     from jaxbandits.settings.batched.policy import BatchedPolicy as BatchedPolicy
+    from jaxbandits.settings.regret.policy import IndexPolicy as IndexPolicy
 
 _MODULES = {
     "run": "launch.run",
@@ -28,6 +33,11 @@ _MODULES = {
     "JaxbanditsError": "errors",
     "InputError": "errors",
     "PolicyError": "errors",
+    "check_policy": "launch.check",
+    "PullPolicy": "engine.pulls",
+    "IndexPolicy": "settings.regret.policy",
+    "ArmStats": "arms.stats",
+    "Family": "arms.families",
     "Stream": "kernels.streams",
     "BatchedPolicy": "settings.batched.policy",
     "Experiment": "settings.batched.experiment",

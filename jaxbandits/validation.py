@@ -1,7 +1,8 @@
 """Strict checks of the tables in a suite file, with messages that name the key and the fix."""
 
+import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -29,15 +30,23 @@ class Spec(BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _no_unknown_keys(cls, table: Any) -> Any:
+    def _no_unknown_keys(cls, table: Any, info: pydantic.ValidationInfo) -> Any:
         if isinstance(table, dict):
-            unknown = [key for key in table if key not in cls.model_fields]
+            known = [*cls.model_fields, *(info.context or {}).get(cls, ())]
+            unknown = [str(key) for key in table if key not in cls.model_fields]
             if unknown:
-                hints = (
-                    f"unknown key {key!r}; {suggest(key, cls.model_fields)}" for key in unknown
-                )
-                raise ValueError(" ".join(hints))
+                raise ValueError(" ".join(_unknown(key, known) for key in unknown))
         return table
+
+
+def _unknown(key: str, known: Sequence[str]) -> str:
+    return f"unknown key {key!r}; {suggest(key, known)}"
+
+
+def lacking(table: dict[str, Any], key: str) -> str:
+    """The message for a misspelling of `key` in the table, if it has one."""
+    near = difflib.get_close_matches(key, list(map(str, table)), n=1, cutoff=0.7)
+    return _unknown(near[0], [key]) if near else ""
 
 
 def by_shape(choose: Callable[[Any], Any]) -> PlainValidator:
@@ -69,10 +78,13 @@ Positives = Annotated[Any, one_or_list(Positive)]
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def parse(model: type[Model], table: Any) -> Model:
-    """The table as `model`, or an `InputError` with one line for each mistake."""
+def parse(model: type[Model], table: Any, also: Sequence[str] = ()) -> Model:
+    """The table as `model`, or an `InputError` with one line for each mistake.
+
+    `also` are keys that the caller has taken out, and that a misspelling may have meant.
+    """
     try:
-        return model.model_validate(table)
+        return model.model_validate(table, context={model: also})
     except pydantic.ValidationError as invalid:
         raise InputError("\n".join(map(_explain, invalid.errors()))) from None
 

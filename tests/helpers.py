@@ -47,3 +47,17 @@ def assert_mean(values, expected, slack=0.0):
     """The mean is within four standard errors, and `slack`, of what is expected."""
     error = values.std(ddof=1) / len(values) ** 0.5
     assert abs(values.mean() - expected) <= 4 * error + slack, (values.mean(), expected, error)
+
+
+BERNOULLI = {"name": "three", "family": "bernoulli", "means": [0.3, 0.6, 0.45]}
+STARS = {
+    "name": "stars",
+    "family": "finite",
+    "support": [0, 0.5, 1],
+    "probabilities": [[0.2, 0.4, 0.4], [0.5, 0.3, 0.2], [0, 1, 0]],
+}
+TRACE = {"record": ["trace"]}
+
+
+def regret(policies=(UNIFORM,), instances=(BERNOULLI,), runs=50, horizon=100, **top):
+    return batched(policies, instances, runs, {"horizon": horizon}, setting="regret", **top)

@@ -8,6 +8,7 @@ cache. Simulating and writing Parquet are timed; compiling and the rest are show
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -18,6 +19,13 @@ from pathlib import Path
 
 import pandas as pd
 
+RARE = """
+setting = "regret"
+problem = { horizon = 10_000 }
+[[instances]]
+family = "bernoulli"
+means = [0.1, 0.05, 0.05, 0.05, 0.02, 0.02, 0.02, 0.01, 0.01, 0.01]
+"""
 STATIONARY = """
 setting = "batched"
 problem = { epochs = 10, batch = 100, prior = { mean = 0.0, sd = 0.1 } }
@@ -43,6 +51,9 @@ class Workload:
 
 
 WORKLOADS = {
+    "ucb": Workload(RARE, 'name = "ucb"', 10_000, "ucb", 1e4, "C", 3),
+    "kl_ucb": Workload(RARE, 'name = "kl_ucb"', 3000, "kl_ucb", 1e4, "C", 4),
+    "thompson": Workload(RARE, 'name = "thompson"', 3000, "thompson", 1e4, "C", 2),
     "rho_stationary": Workload(
         STATIONARY, 'name = "rho", time_effects = "none"', 100_000, "ucb", 6.7e6, "AExGym", 1000
     ),
@@ -55,7 +66,7 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as scratch:
         suite, out = Path(scratch, "suite.toml"), Path(scratch, "out")
         suite.write_text(
-            f"runs = {workload.runs}{workload.suite}policies = [{{ {workload.policy} }}]"
+            f"runs = {workload.runs}\npolicies = [{{ {workload.policy} }}]{workload.suite}"
         )
         began = time.perf_counter()
         subprocess.run(
@@ -66,6 +77,7 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
             check=True,
         )
         whole = time.perf_counter() - began
+        (summary,) = pd.read_parquet(out / "summary.parquet").to_dict("records")
         (timing,) = json.loads((out / "manifest.json").read_text())["timings"]
     ours = timing["simulate_cpu_seconds"] / timing["runs"] * 1e6
     theirs = peer["ns_per_pull"] * workload.pulls / 1e3
@@ -77,7 +89,14 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
         "target": workload.target,
         "compile s": timing["compile_seconds"],
         "start-up, report s": whole - timing["compile_seconds"] - timing["simulate_seconds"],
-    }
+    } | (agreement(peer, summary) if workload.peer == "C" else {})
+
+
+def agreement(peer: dict[str, float], summary: dict[str, float]) -> dict[str, object]:
+    """Both mean regrets, and how many standard errors lie between them."""
+    mean, se = summary["regret_mean"], summary["regret_se"]
+    apart = (mean - peer["mean"]) / math.hypot(se, peer["se"])
+    return {"peer mean": peer["mean"], "our mean": mean, "apart, SE": apart}
 
 
 def main() -> None:

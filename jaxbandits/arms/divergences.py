@@ -55,9 +55,9 @@ def _descend(
 def bernoulli_upper_bound(mean: Array, level: Array) -> Array:
     """The largest q with d(mean, q) <= level."""
     miss = 1 - mean
-    # Between the two means the variance is at most q (1 - mean), which gives a quadratic.
-    half = level * miss
-    quadratic = mean + half + jnp.sqrt(half * (half + 2 * mean))
+    # Between the two means the variance is at most q (1 - mean), and past 1/2 it only falls.
+    rise = jnp.where(mean < 0.5, level * miss, 0)
+    quadratic = mean + rise + jnp.sqrt(rise**2 + 2 * level * miss * mean)
     # Near 1, dropping the term -mean log q is tighter.
     surprise = level - jnp.where(mean > 0, mean * jnp.log(mean), 0)
     near_one = 1 - miss * jnp.exp(-surprise / miss)

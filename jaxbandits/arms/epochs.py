@@ -43,6 +43,9 @@ class ReplayedExperiment(Laws):
     def arms(self) -> int:
         return self.arm_count
 
+    def typical_means(self) -> np.ndarray:
+        return np.stack([self.control_mean, self.control_mean + self.effect], axis=1)
+
     def first(self, periods: int) -> "ReplayedExperiment":
         return ReplayedExperiment(
             self.control_mean[:periods],

@@ -53,7 +53,7 @@ class Family(eqx.Module):
         return divergences.bisected_bound(self.divergence, mean, level, self.mean_range[0])
 
     def standardised(self, means: Any) -> tuple[Self, Any, Any]:
-        """The family, an origin and a unit, for rewards that are centred and scaled. On the host."""
+        """On the host: the family for centred and scaled rewards, their origin and their unit."""
         return self, 0.0, 1.0
 
     def offers(self, feature: str) -> bool:

@@ -38,6 +38,11 @@ class Laws(eqx.Module):
         leaves = jax.tree.leaves(self, is_leaf=is_table)
         return sum(np.size(leaf) for leaf in leaves if not is_table(leaf))
 
+    def typical_means(self) -> np.ndarray:
+        """Means like those that runs will face, with a row for each epoch that differs."""
+        key = np.zeros(2, np.uint32)
+        return np.atleast_2d(self.realise(key).means)  # type: ignore[attr-defined]
+
     def realise(self, key: np.ndarray) -> "Laws":
         """The laws that each run faces, given the runs' instance keys."""
         return self

@@ -17,7 +17,7 @@ from jaxbandits.kernels.streams import Stream
 
 
 class Sum(NamedTuple):
-    """A float32 sum that does not stall: terms gather in `recent`, which is settled now and then."""
+    """A float32 sum that does not stall: terms gather in `recent`, which is settled at times."""
 
     settled: Array
     recent: Array
@@ -123,7 +123,8 @@ class ArmStats(eqx.Module):
     @property
     def histogram(self) -> tuple[Float[Array, "atoms 1"], Float[Array, "atoms arms"]]:
         """For bounded rewards: the atoms, the last of which is 1, and each arm's counts on them."""
-        if type(self.family) is Bernoulli:
+        support: tuple[float, ...]
+        if isinstance(self.family, Bernoulli) and not isinstance(self.family, Bounded):
             support, counts = (0.0, 1.0), jnp.stack([self.count - self.total, self.total])
         elif isinstance(self.family, Bounded) and self.tally.cells is not None:
             support, counts = self.family.support, self.tally.cells.astype(jnp.float32)

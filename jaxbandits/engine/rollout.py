@@ -139,25 +139,28 @@ _rollouts: dict[Hashable, Rollout] = {}
 _locks: dict[Hashable, threading.Lock] = {}
 
 
-def _compiled(flat: _Flat, width: int) -> Rollout:
-    key = flat.key(width)
+def _compiled(flat: _Flat, width: int, code: str) -> Rollout:
+    key = flat.key(width), code
     with _locks.setdefault(key, threading.Lock()):
         if key not in _rollouts:
             _rollouts[key] = Rollout(flat.skeleton, flat.block(0, width))
     return _rollouts[key]
 
 
-def compile_episode(episode: Episode, width: int) -> Rollout:
-    """The rollout for episodes of this shape. Each shape is compiled once in a process."""
-    return _compiled(_Flat(episode), width)
+def compile_episode(episode: Episode, width: int, code: str = "") -> Rollout:
+    """The rollout for episodes of this shape. Each shape is compiled once in a process.
+
+    `code` tells apart versions of a user's class that is redefined in place.
+    """
+    return _compiled(_Flat(episode), width, code)
 
 
 def roll_out(
-    episode: Episode, width: int, stop: threading.Event | None = None
+    episode: Episode, width: int, code: str = "", stop: threading.Event | None = None
 ) -> dict[str, np.ndarray]:
     """The results of all the episode's lanes, computed `width` at a time."""
     flat = _Flat(episode)
-    rollout, stop = _compiled(flat, width), stop or threading.Event()
+    rollout, stop = _compiled(flat, width, code), stop or threading.Event()
     blocks = [rollout(flat.block(first, width), stop) for first in range(0, flat.lanes, width)]
     return {
         name: np.concatenate([block[name] for block in blocks], axis=-1)[..., : flat.lanes]

@@ -1,7 +1,7 @@
 """Gamma and Beta draws from normal ones, with no rejection loop.
 
-The quantile is a fitted polynomial (tools/fit_gamma.py). Tests hold it to 1e-3 on the CDF and 10% on
-tails down to 1e-6, at every shape.
+The quantile is a fitted polynomial (tools/fit_gamma.py). Tests hold it to 1e-3 on the CDF and 10%
+on tails down to 1e-6, at every shape.
 """
 
 from collections.abc import Sequence

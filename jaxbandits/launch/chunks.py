@@ -11,6 +11,7 @@ from jaxbandits.engine.episode import luck_of, root_key
 from jaxbandits.engine.lanes import block_width, stack, stacking_key
 from jaxbandits.settings.base import Cost, Trial
 from jaxbandits.store.layout import Segment, run_numbers
+from jaxbandits.suite.code import code_digest
 from jaxbandits.suite.jobs import Job, Suite
 
 # A chunk grows until it is worth the Python around it, or all workers together hold this much.
@@ -21,12 +22,15 @@ _CHUNK_OPERATIONS, _CHUNK_BLOCKS, _HELD_FLOATS = 10**9, 32, 2**23
 class Chunk:
     jobs: list[Job]
     segments: list[Segment]
-    width: int
-    operations: int
+    group: "Group"
 
     @property
     def runs(self) -> int:
         return sum(segment.size for segment in self.segments)
+
+    @property
+    def operations(self) -> int:
+        return self.runs * self.group.cost.operations
 
     def trial(self, suite: Suite) -> Trial:
         sizes = [segment.size for segment in self.segments]
@@ -50,6 +54,7 @@ class Group:
     """Runs of one problem whose policies and laws differ in numbers alone, and so share blocks."""
 
     cost: Cost
+    code: str
     jobs: list[Job] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
 
@@ -64,7 +69,7 @@ class Group:
     def sample(self) -> Chunk:
         """One run, which is enough to compile for all."""
         first = self.segments[0]
-        return Chunk(self.jobs[:1], [first._replace(stop=first.start + 1)], self.width, 0)
+        return Chunk(self.jobs[:1], [first._replace(stop=first.start + 1)], self)
 
     def chunks(self, workers: int) -> Iterator[Chunk]:
         lanes = min(
@@ -81,10 +86,10 @@ class Group:
                 segments.append(Segment(name, start, start + taken))
                 start, filled = start + taken, filled + taken
                 if filled == lanes:
-                    yield Chunk(jobs, segments, self.width, filled * self.cost.operations)
+                    yield Chunk(jobs, segments, self)
                     jobs, segments, filled = [], [], 0
         if jobs:
-            yield Chunk(jobs, segments, self.width, filled * self.cost.operations)
+            yield Chunk(jobs, segments, self)
 
 
 def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
@@ -103,7 +108,10 @@ def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
         policy, laws, problem = job.policy.value, job.case.laws, job.case.problem
         key = (kind(policy), kind(laws), problem.digest)
         if key not in groups:
-            groups[key] = Group(suite.setting.cost(policy, laws, problem.value, suite.record))
+            groups[key] = Group(
+                suite.setting.cost(policy, laws, problem.value, suite.record),
+                code_digest(type(policy)) + code_digest(type(laws.family)),
+            )
         groups[key].jobs.append(job)
         groups[key].segments.append(segment)
     return list(groups.values())

@@ -38,7 +38,7 @@ def compile_groups(suite: Suite, groups: Sequence[Group]) -> None:
     def compile_group(group: Group) -> None:
         job = group.jobs[0]
         try:
-            compile_episode(group.sample().trial(suite).episode, group.width)
+            compile_episode(group.sample().trial(suite).episode, group.width, group.code)
         except Exception as error:
             if is_built_in(job.policy.value) and is_built_in(job.case.laws.family):
                 raise
@@ -72,7 +72,7 @@ def simulate(suite: Suite, groups: Sequence[Group]) -> Generator[Finished, None,
 
 def _finish(suite: Suite, chunk: Chunk, stop: threading.Event) -> Finished:
     episode, score = chunk.trial(suite)
-    result = roll_out(episode, chunk.width, stop)
+    result = roll_out(episode, chunk.group.width, chunk.group.code, stop)
     if result["faulty"].any():
         job, run = chunk.job_of(int(np.argmax(result["faulty"])))
         raise PolicyError(

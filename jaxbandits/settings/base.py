@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxbandits.arms.laws import Laws
 from jaxbandits.engine.episode import Episode, Luck
-from jaxbandits.engine.policy import Policy
+from jaxbandits.engine.policy import Policy, promises
+from jaxbandits.errors import InputError
 from jaxbandits.validation import Spec
 
 Problem = TypeVar("Problem", bound=Spec)
@@ -58,6 +59,9 @@ class Setting(abc.ABC, Generic[Problem]):
     # The column that ranks policies. Less is better.
     headline: ClassVar[str]
     bound_columns: ClassVar[tuple[str, ...]]
+    # Small instances, without ties, and a problem, on which `check_policy` tries a policy.
+    probe_instances: ClassVar[tuple[dict[str, Any], ...]]
+    probe_problem: ClassVar[dict[str, Any]]
     # What a faulty policy did.
     fault: ClassVar[str]
     # Raise it when a change gives an unchanged suite other rows, so that old ones are not mixed in.
@@ -106,3 +110,28 @@ class Setting(abc.ABC, Generic[Problem]):
 def ordered_sum(values: np.ndarray) -> np.ndarray:
     """The sum over axis 0, term by term. NumPy's own order depends on how many runs there are."""
     return values.cumsum(axis=0)[-1] if len(values) > 64 else functools.reduce(np.add, values)
+
+
+def check_resolution(
+    policy: Policy, means: np.ndarray, noise: float, reach: float, also: Any = ()
+) -> None:
+    """Refuses means that float32 cannot tell apart, beside the largest numbers that a run meets.
+
+    `means` has a row for each epoch, `noise` is the finest that a policy can measure, and the
+    largest number may be `reach` times the finest difference that matters.
+    """
+    average = means.mean(axis=0)
+    gaps = average.max() - average
+    finest = max(noise, gaps[gaps > 0].min() if gaps.any() else np.ptp(means))
+    numbers = np.append(means, also)
+    if promises(policy, "unit_free"):
+        if np.ptp(numbers) > reach * finest:
+            raise InputError(
+                f"its means, or the prior's, span {np.ptp(numbers):.3g}, too much for float32 to "
+                f"resolve differences of {finest:.3g}; bring them closer together"
+            )
+    elif np.abs(numbers).max() > reach * finest:
+        raise InputError(
+            f"its means reach {np.abs(numbers).max():.3g}, too much for float32 to resolve "
+            f"differences of {finest:.3g}; centre them, or set unit_free = True in the policy"
+        )

@@ -11,6 +11,10 @@ from jaxbandits.errors import InputError
 from jaxbandits.store.files import read_parquet, write_text
 
 FORMAT = 1
+_KEYS = {
+    *("name", "setting", "seed", "runs", "suite", "policies", "columns", "headline"),
+    *("problem_keys", "swept_keys", "data_hashes", "versions", "devices", "timings"),
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Folder:
         try:
             manifest = json.loads(self.manifest.read_text(encoding="utf-8"))
             version = int(manifest["format_version"])
+            if version <= FORMAT and not manifest.keys() >= _KEYS:
+                raise KeyError
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{self.manifest}: is damaged, or not a jaxbandits manifest; use another folder"

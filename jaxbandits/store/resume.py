@@ -31,6 +31,8 @@ def inspect(
             )
         return []
     before, parts = folder.read_manifest(), list_parts(folder)
+    for part in parts:
+        part.read_curves()
     foreign = {job for job in stored_runs(parts) if job not in layout.row_of}
     if foreign and not set_aside:
         raise InputError(

@@ -31,7 +31,8 @@ class RangeTable(ArmsTable):
 
     @property
     def outside(self) -> str:
-        return f"is outside the range [{self.range[0]:g}, {self.range[1]:g}]; set range = [lowest, highest]"
+        low, high = self.range
+        return f"is outside the range [{low:g}, {high:g}]; set range = [lowest, highest]"
 
     def is_outside(self, values: np.ndarray) -> np.ndarray:
         return (values < self.range[0]) | (values > self.range[1])

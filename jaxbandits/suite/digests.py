@@ -1,5 +1,6 @@
 """Fingerprints of everything that a row depends on."""
 
+import dataclasses
 import hashlib
 import json
 from typing import Any
@@ -24,4 +25,4 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
         return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
-    return [type(value).__name__, vars(value)]
+    return [type(value).__name__, vars(value) if dataclasses.is_dataclass(value) else repr(value)]

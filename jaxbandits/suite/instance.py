@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator
 
 from jaxbandits.arms.laws import Laws
 from jaxbandits.errors import InputError
-from jaxbandits.suite.digests import digest
-from jaxbandits.suite.plugins import code_hashes
 from jaxbandits.validation import Name, Spec
 
 
@@ -17,9 +18,8 @@ class Instance:
     group: str
     laws: Laws
     arm_names: tuple[str, ...] = ()
-
-    def digest(self) -> str:
-        return digest(self.name, self.laws, code_hashes(type(self.laws.family)))
+    # Whether it is left out, rather than an error, where its data are too short for the problem.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,13 @@ class ArmsTable(Spec):
 
     name: Name | None = None
     arms: list[Name] | None = None
+
+    @field_validator("arms", mode="before")
+    @classmethod
+    def _not_a_count(cls, arms: Any) -> Any:
+        if isinstance(arms, int):
+            raise ValueError("should list the arms' names; the number to draw goes in means.arms")
+        return arms
 
     def single(self, default_name: str, laws: Laws) -> list[Instance]:
         name = self.name or default_name

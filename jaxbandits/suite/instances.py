@@ -8,6 +8,7 @@ from jaxbandits.suite.bounded import BOUNDED_FAMILIES
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.means import read_family
 from jaxbandits.suite.sources import SOURCES
+from jaxbandits.validation import lacking
 
 
 def read_instances(table: dict[str, Any], context: Context) -> list[Instance]:
@@ -17,7 +18,11 @@ def read_instances(table: dict[str, Any], context: Context) -> list[Instance]:
             raise InputError(f"source: unknown source {source!r}; {suggest(str(source), SOURCES)}")
         return SOURCES[source](table, context)
     if "family" not in table:
-        raise InputError('needs a family, as in family = "gaussian", or a source')
+        raise InputError(
+            lacking(table, "family")
+            or lacking(table, "source")
+            or 'needs a family, as in family = "gaussian", or a source'
+        )
     family = table["family"]
     if isinstance(family, str) and ":" not in family:
         if family in BOUNDED_FAMILIES:

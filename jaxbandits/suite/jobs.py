@@ -8,6 +8,8 @@ from typing import Any
 from jaxbandits.arms.laws import Laws
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Setting
+from jaxbandits.suite.code import code_digest
+from jaxbandits.suite.digests import digest
 from jaxbandits.suite.instance import Instance
 from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.sweeps import Variant
@@ -49,21 +51,29 @@ class Suite:
 def make_cases(
     setting: Setting[Any], problems: list[Variant], groups: list[list[Instance]], mistakes: Mistakes
 ) -> list[Case]:
-    digests = {instance.name: instance.digest() for group in groups for instance in group}
     cases = []
+    codes = [code_digest(type(group[0].laws.family)) for group in groups]
+    digests = {
+        one.name: digest(one.name, one.laws, code)
+        for group, code in zip(groups, codes, strict=True)
+        for one in group
+    }
     for problem in problems:
         for index, group in enumerate(groups):
             with mistakes.at(f"instances[{index}]"):
-                fitting = [
-                    Case(instance, problem, laws, digests[instance.name] + problem.digest)
-                    for instance in group
-                    if (laws := setting.fit(instance.laws, problem.value)) is not None
-                ]
-                if not fitting:
+                fitted = [(one, setting.fit(one.laws, problem.value)) for one in group]
+                short = [one for one, laws in fitted if laws is None]
+                if named := [one.name for one in short if not one.optional]:
+                    raise InputError(f"{named[0]!r} is too short for [problem]; remove it")
+                if len(short) == len(group):
                     raise InputError(
                         "none of its series is long enough for [problem]; ask for less"
                     )
-                cases += fitting
+                cases += [
+                    Case(one, problem, laws, digests[one.name] + problem.digest)
+                    for one, laws in fitted
+                    if laws is not None
+                ]
     return cases
 
 

@@ -120,7 +120,7 @@ def _read_tables(
                 )
     with mistakes.at("problem"):
         for values, swept in expand(top.problem):
-            problem = parse(setting.problem_type, values)
+            problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))
             problems.append(Variant(problem, "", swept, digest(problem)))
         if len({problem.digest for problem in problems}) < len(problems):

@@ -22,6 +22,9 @@ class Mistakes:
             yield
         except InputError as error:
             for line in str(error).splitlines():
+                if line.startswith("problem."):  # found at an instance, but not its key
+                    self.lines[f"{line} ({place})"] = None
+                    continue
                 joint = "." if _STARTS_WITH_KEY.match(line) and " " not in place else ": "
                 self.lines[f"{place}{joint}{line}" if place else line] = None
 

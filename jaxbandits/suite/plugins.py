@@ -6,6 +6,8 @@ import functools
 import hashlib
 import importlib
 import inspect
+import os
+import site
 import sys
 import sysconfig
 import traceback
@@ -21,17 +23,19 @@ Base = TypeVar("Base")
 
 _LIBRARIES = (
     *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parents[1]),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+    str(Path(__file__).parents[1]) + os.sep,
 )
 # For each user's module that a suite has loaded: the hash of the source that is running.
 _loaded: dict[str, str] = {}
 
 
 def find_class(
-    name: Any, built_in: Mapping[str, type[Base]], base: type[Base], folder: Path, what: str
+    name: Any, built_in: Mapping[str, type[Base]], base: type, folder: Path, what: str
 ) -> type[Base]:
     if isinstance(name, type):
-        found = name
+        found: Any = name
     elif not isinstance(name, str):
         raise InputError(f"the {what} should be named by a string, not {name!r}")
     elif ":" not in name:
@@ -47,7 +51,7 @@ def find_class(
                 f"{module_name!r} has no {class_name!r}; {suggest(class_name, classes)}"
             )
         found = getattr(module, class_name)
-    if not (isinstance(found, type) and issubclass(found, base)):
+    if base not in getattr(found, "__mro__", ()):
         raise InputError(f"{name!r} should be a subclass of jaxbandits.{base.__name__}")
     if inspect.isabstract(found):
         missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
@@ -70,7 +74,7 @@ def _import(name: str, folder: Path) -> types.ModuleType:
         raise InputError(f"importing {name!r} failed: {describe_failure(error)}") from error
     finally:
         for module in set(sys.modules) - before:
-            if path := _user_file(sys.modules[module]):
+            if path := user_file(sys.modules[module]):
                 _loaded[module] = _file_hash(path)
 
 
@@ -88,7 +92,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 def _forget_outdated(name: str, folder: Path) -> None:
     """Drops the loaded plug-ins if one has been edited, or `name` now means another file."""
-    files = {module: _user_file(sys.modules.get(module)) for module in _loaded}
+    files = {module: user_file(sys.modules.get(module)) for module in _loaded}
     beside = folder.joinpath(*name.split(".")[:-1], name.split(".")[-1] + ".py")
     shadowed = name in files and files[name] != beside and beside.is_file()
     if shadowed or any(_loaded[module] != _file_hash(path) for module, path in files.items()):
@@ -97,45 +101,14 @@ def _forget_outdated(name: str, folder: Path) -> None:
         _loaded.clear()
 
 
-def _user_file(module: Any) -> Path | None:
+def user_file(module: Any) -> Path | None:
+    """The module's file, unless it belongs to Python, an installed package or jaxbandits."""
     path = getattr(module, "__file__", None)
     return Path(path) if isinstance(path, str) and not path.startswith(_LIBRARIES) else None
 
 
 def _file_hash(path: Path | None) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path and path.is_file() else ""
-
-
-def code_hashes(cls: type) -> list[str]:
-    """Hashes of the user's code behind a class: its modules, and their own modules in turn."""
-    own = [base for base in cls.__mro__[:-1] if base.__module__.split(".")[0] not in _FRAMEWORK]
-    hashes, seen = [], set()
-    waiting = [sys.modules.get(base.__module__) for base in own]
-    for base in own:
-        if not getattr(sys.modules.get(base.__module__), "__file__", None):
-            hashes.append(_bytecode_hash(base))  # defined in a notebook
-    while waiting:
-        module = waiting.pop()
-        if module in seen or not (path := getattr(module, "__file__", None)):
-            continue
-        seen.add(module)
-        hashes.append(_file_hash(Path(path)))
-        used = (inspect.getmodule(value) for value in vars(module).values())
-        waiting += [other for other in used if _user_file(other)]
-    return sorted(hashes)
-
-
-_FRAMEWORK = ("jaxbandits", "equinox", "abc", "typing", "collections")
-
-
-def _bytecode_hash(cls: type) -> str:
-    def content(code: Any) -> Any:
-        if not isinstance(code, types.CodeType):
-            return code
-        return code.co_code, code.co_names, [content(constant) for constant in code.co_consts]
-
-    codes = [getattr(getattr(cls, name, None), "__code__", None) for name in sorted(vars(cls))]
-    return hashlib.sha256(repr(list(map(content, codes))).encode()).hexdigest()
 
 
 def describe_failure(error: BaseException) -> str:

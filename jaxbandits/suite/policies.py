@@ -7,26 +7,29 @@ from typing import Any
 
 import pydantic
 
-from jaxbandits.errors import InputError
+from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings.base import Setting
+from jaxbandits.suite.code import code_digest
 from jaxbandits.suite.digests import digest
-from jaxbandits.suite.plugins import code_hashes, find_class, parameters
+from jaxbandits.suite.plugins import find_class, parameters
 from jaxbandits.suite.sweeps import Variant, expand
-from jaxbandits.validation import Spec, parse
+from jaxbandits.validation import Spec, lacking, parse
 
 
 def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> list[Variant]:
     if "name" not in table:
-        raise InputError(f"name: this key is missing; choose from {', '.join(setting.policies)}")
+        raise InputError(
+            lacking(table, "name") or f"name: this key is missing; {suggest('', setting.policies)}"
+        )
     name = table["name"]
     cls = find_class(name, setting.policies, setting.policy_type, folder, f"{setting.name} policy")
     label = table.get("label", name if isinstance(name, str) else cls.__name__)
     if not isinstance(label, str) or not label.strip():
         raise InputError(f"label: should be some text, not {label!r}")
-    code = code_hashes(cls)
+    code = code_digest(cls)
     variants = []
     for values, swept in expand({k: v for k, v in table.items() if k not in ("name", "label")}):
-        chosen = vars(parse(_model(cls), values))
+        chosen = vars(parse(_model(cls), values, also=("name", "label", "sweep")))
         try:
             policy = cls(**chosen)
         except (ValueError, TypeError) as error:

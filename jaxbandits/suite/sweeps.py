@@ -36,6 +36,8 @@ def expand(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Sh
         raise InputError("sweep: should name a key, as in sweep.KEY = [1, 2]")
     choices = []
     for key, values in sweep.items():
+        if isinstance(values, dict):
+            raise InputError(f"sweep.{key}: should list whole tables, as in [{{ ... }}, {{ ... }}]")
         if not isinstance(values, list) or not values:
             raise InputError(f"sweep.{key}: should be a list with at least one value")
         if key in fixed:

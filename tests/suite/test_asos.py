@@ -75,6 +75,8 @@ def test_periods_follow_the_rules(tmp_path):
     np.testing.assert_allclose(case.laws.family.sigma**2, [[2, 3, 3], [5, 6, 6]])
     with pytest.raises(jaxbandits.InputError, match="none of its series is long enough"):
         load_suite(batched(instances=instances))
+    with pytest.raises(jaxbandits.InputError, match="'short-1-1' is too short"):
+        load_suite(batched(instances=[instances[0] | {"only": ["short-1-1"]}]))
 
 
 def test_reference_settings():

@@ -41,7 +41,10 @@ def policy(**keys):
         (problem(batch=[1, 2]), "lists 2 sizes for 4 epochs"),
         (problem(batch=[1, 2, 0, 4]), r"problem.batch\[2\]: should be greater"),
         (problem(prior={"mean": 0, "sd": 0}), "problem.prior.sd: should be greater than 0"),
-        (problem(prior={"mean": [0, 1], "sd": 1}), "prior.mean: has 2 values for 3 arms"),
+        (
+            problem(prior={"mean": [0, 1], "sd": 1}),
+            "suite: problem.prior.mean: has 2 values for 3 arms",
+        ),
         (problem(prior={"mean": 0, "sd": 1e30}), "prior.sd: should be between"),
         (problem(sweep={"batch": [1, 2]}), "also set outside the sweep"),
         (problem(sweep={"prior": []}), "sweep.prior: should be a list"),
@@ -74,6 +77,14 @@ def policy(**keys):
         (policy(sweep={"betas": [1]}), "did you mean 'beta'"),
         (policy(sweep={"beta": [1, 1.0]}), "lists a value twice"),
         (policy(sweep={key: list(range(50)) for key in "abc"}), "125,000 combinations"),
+        (policy(lable="x"), "did you mean 'label'"),
+        (problem(sweeps={}), "did you mean 'sweep'"),
+        (problem(sweep={"prior": {"sd": [1]}}), "should list whole tables"),
+        (batched(instances=[{"famly": "gaussian"}]), "'famly'; did you mean 'family'"),
+        (instance(means=DRAW, arms=3), "goes in means.arms"),
+        (problem(prior={"mean": 1e20, "sd": 1}), "too much for float32"),
+        (instance(means=[[0, 0.1], [1e7, 1e7 + 0.1]] * 2), "too much for float32"),
+        (batched([{"name": "rho"}], problem={"epochs": 4, "batch": 1}), "batch of one unit"),
         (batched([UNIFORM, {"name": "rho", "label": "uniform"}]), "two would show as 'uniform'"),
         (batched([{"name": "rho"}], [GAUSSIAN | {"means": [0] * 501}]), "at most 500 arms"),
     ],
@@ -157,6 +168,33 @@ def test_a_broken_plugin_is_located_and_nothing_is_written(run, tmp_path):
     ):
         run(write_plugin(tmp_path / "a", "1 / 0"), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+NOTEBOOK = """
+import jax.numpy as jnp, jaxbandits
+LEAN = 1.0
+def weights():
+    return jnp.array([1.0, 1.0, LEAN])
+class Mine(jaxbandits.BatchedPolicy):
+    def allocate(self, state, data, rng):
+        return weights(), state
+"""
+
+
+@pytest.mark.parametrize(
+    "edit", ["LEAN = 4.0", "def weights():\n    return jnp.array([1.0, 1, 4])"]
+)
+def test_what_a_notebook_class_refers_to_is_part_of_it(run, tmp_path, edit):
+    cells = {"__name__": "__main__"}
+    exec(NOTEBOOK, cells)
+    run(batched([{"name": cells["Mine"]}]), tmp_path / "r")
+    exec("# run again, with a comment and more\nRUNS = 60" + NOTEBOOK, cells)
+    suite = batched([{"name": cells["Mine"]}], runs=60)
+    assert run(suite, tmp_path / "r").manifest["timings"][-1]["runs"] == 10
+    exec(edit, cells)
+    with pytest.raises(InputError, match="would not give"):
+        run(suite, tmp_path / "r")
+    assert run(suite).runs["pulls"][0].tolist() == [40, 40, 160]
 
 
 @pytest.mark.parametrize("name", shipped_suites())

@@ -29,6 +29,8 @@ def read(tmp_path, content):
             '"a note\nover two lines"', "note", 1
         ),
         CLEAN.replace("1250", "1.25E+03"),
+        CLEAN.replace("1250", '"1,250.00"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):

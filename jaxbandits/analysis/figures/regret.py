@@ -27,9 +27,9 @@ def regret_figures(panel: Panel) -> Iterator[Picture]:
         )
         labels.append("asymptotic floor")
         caption += (
-            f" The floor is {floors.mean():.4g} log t (Lai and Robbins; Burnetas and Katehakis). It "
-            "bounds the slope in the long run, so a policy may lie below it at this horizon, far "
-            "below if arms nearly tie."
+            f" The floor is {floors.mean():.4g} log t (Lai and Robbins; Burnetas and Katehakis). "
+            "It bounds the slope in the long run, so a policy may lie below it at this horizon, "
+            "far below if arms nearly tie."
         )
     top = min(final.max(), _HEADROOM * final.median())
     axes.set(xscale="log", xlabel="pulls", ylim=(0, 1.08 * top or 1))

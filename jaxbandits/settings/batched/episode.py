@@ -99,5 +99,12 @@ class BatchedEpisode(Episode):
             latest = self.sigma[jnp.minimum(state.epoch, len(units) - 1)]
             variance = jnp.where(positions(units) < state.epoch, self.sigma, latest[None]) ** 2
         return Experiment(
-            state.epoch, self.batches, units, state.means, variance, self.prior_mean, self.prior_sd
+            state.epoch,
+            self.batches,
+            units,
+            state.means,
+            variance,
+            self.prior_mean,
+            self.prior_sd,
+            self.sigma is None,
         )

@@ -19,6 +19,8 @@ class Experiment(eqx.Module):
     variance: Float[Array, "epochs arms"]
     prior_mean: Float[Array, " arms"] | None
     prior_sd: Float[Array, " arms"] | None
+    # Whether rewards are 0 or 1.
+    binary: bool = eqx.field(static=True, default=False)
 
     @property
     def epochs(self) -> int:

@@ -5,6 +5,7 @@ Every scale is a variance with a centre and a weight. It moves to
 Centres are multiples of the experiment's own standard errors, so no unit of measurement enters.
 """
 
+import dataclasses
 from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jaxbandits.settings.batched.posterior import (
     Correlated,
     Fit,
     Independent,
+    centred,
     correlated,
     fit_effects,
     independent,
@@ -31,6 +33,8 @@ _LOCAL_WEIGHT = 3.0
 _UPDATES = 2
 # Past drift understates what is to come.
 _FUTURE_DRIFT = 2.0
+# Standard errors beyond which an offset is steady.
+_STEADY = 3.0
 
 
 class Scales(NamedTuple):
@@ -46,7 +50,7 @@ def prior_belief(time_effects: TimeEffects, data: Experiment) -> tuple[Scales, B
     """The scales and the belief before any data."""
     ones = jnp.ones_like(data.units)
     scales = Scales(ones[0, 0], ones[0, 0], ones[0], ones[:, 0])
-    mean, variance = _prior_mean(data), _effect_variance(scales, data)
+    mean, variance = _prior_mean(data), _effect_variance(time_effects, scales, data)
     if time_effects == "none":
         return scales, Independent(mean, variance)
     drift = _drift(time_effects, scales, data)[0]
@@ -58,19 +62,31 @@ def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tupl
     """The scales, updated for the data so far, and the posterior under them."""
     if time_effects == "none":
         return _stationary(scales, data)
-    prior_mean = _prior_mean(data)
+    prior_mean, least = _prior_mean(data), _steady_offset(data) if data.prior_sd is None else 0.0
+    if data.binary and time_effects == "per_arm":
+        data = _without_outliers(data)
 
     def refit(_: Array, state: tuple[Scales, Scales, Fit]) -> tuple[Scales, Scales, Fit]:
         scales = state[1]
         drift = _drift(time_effects, scales, data)
-        fit = fit_effects(data, prior_mean, _effect_variance(scales, data), drift)
-        return scales, _update(scales, data, fit, drift), fit
+        variance = jnp.maximum(_effect_variance(time_effects, scales, data), least)
+        fit = fit_effects(data, prior_mean, variance, drift)
+        return scales, _update(scales, data, fit, variance, drift), fit
 
     # One loop for all the fits keeps the compiled code short. Its last update goes unused.
     unfitted = Fit(prior_mean, diagonal_matrix(prior_mean), data.units, data.units)
     learning = time_effects == "per_arm" or data.prior_sd is None
     scales, _, fit = lax.fori_loop(0, 1 + _UPDATES * learning, refit, (scales, scales, unfitted))
     return scales, correlated(data, prior_mean, fit, _drift(time_effects, scales, data))
+
+
+def _without_outliers(data: Experiment) -> Experiment:
+    """One success where hardly any was expected is far from normal, and would pass for drift."""
+    rate = (data.units * data.means).sum(axis=0) / jnp.maximum(data.units.sum(axis=0), 1)
+    two_deviations = data.units * (data.means - rate[None]) ** 2 / 4
+    sparse = data.units * data.variance < 1
+    variance = jnp.maximum(data.variance, jnp.where(sparse, two_deviations, 0))
+    return dataclasses.replace(data, variance=variance)
 
 
 def _prior_mean(data: Experiment) -> Arms:
@@ -81,19 +97,34 @@ def _drift(time_effects: TimeEffects, scales: Scales, data: Experiment) -> ByEpo
     if time_effects == "shared":
         return jnp.zeros_like(data.units)
     epoch = jnp.where(data.remaining, _FUTURE_DRIFT, scales.epoch)
-    return _centre(data) * data.epochs * scales.drift * epoch[:, None] * scales.arm[None]
+    return scales.drift * epoch[:, None] * (_noise(data) * scales.arm)[None]
 
 
-def _centre(data: Experiment) -> Array:
-    """The variance of an arm's mean over the whole experiment, at equal shares."""
-    total = data.batches.astype(data.variance.dtype).sum(axis=0)
-    return data.variance.mean(axis=(0, 1)) * data.arms / total
+def _noise(data: Experiment) -> Arms:
+    """The variance of each arm's mean in one epoch, at equal shares."""
+    return data.variance.mean(axis=0) * data.arms / data.batches.astype(jnp.float32).mean(axis=0)
 
 
-def _effect_variance(scales: Scales, data: Experiment) -> Arms:
+def _steady_offset(data: Experiment) -> Arms:
+    """Each arm's squared distance from the rest, as far as its own scatter cannot explain it.
+
+    This is the least variance of its effect. A large effect that the scales have once taken for
+    drift would otherwise go on being taken so.
+    """
+    weight, count = data.units / data.variance, (data.units > 0).sum(axis=0)
+    results = jnp.where(weight > 0, centred(data.means, weight), 0)
+    offset = results.sum(axis=0) / count
+    scatter = jnp.where(weight > 0, (results - offset[None]) ** 2 + 1 / weight, 0).sum(axis=0)
+    return jnp.where(count > 1, offset**2 - _STEADY**2 * scatter / (count * (count - 1)), 0)
+
+
+def _effect_variance(time_effects: TimeEffects, scales: Scales, data: Experiment) -> Arms:
     if data.prior_sd is not None:
         return data.prior_sd**2
-    return _centre(data) / 4 * scales.effect * scales.arm
+    # A narrow prior would confirm itself: no planner samples an arm that it sees no use in. Under
+    # drift the floor on shares prevents that, and narrow is better.
+    narrowing = 4 * data.epochs if time_effects == "per_arm" else 1
+    return _noise(data).max(axis=0) / narrowing * scales.effect * scales.arm
 
 
 def _moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array:
@@ -101,7 +132,7 @@ def _moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array
     return (weight + scale * squares) / (weight + freedom)
 
 
-def _update(scales: Scales, data: Experiment, fit: Fit, drift: ByEpoch) -> Scales:
+def _update(scales: Scales, data: Experiment, fit: Fit, variance: Arms, drift: ByEpoch) -> Scales:
     total = fit.weight.sum(axis=1, keepdims=True) + 1e-30
     unfitted = 1 - fit.weight * (1 / total + fit.contrast_variance(fit.weight))
     freedom = drift * fit.weight * jnp.maximum(unfitted, 0)
@@ -110,7 +141,7 @@ def _update(scales: Scales, data: Experiment, fit: Fit, drift: ByEpoch) -> Scale
     overall = _moved(scales.drift, _OVERALL_WEIGHT, arm_squares.sum(0), arm_freedom.sum(0))
     effect = scales.effect
     if data.prior_sd is None:
-        prior = 1 / _effect_variance(scales, data)
+        prior = 1 / variance
         left = prior * (1 / prior.sum(axis=0) + fit.contrast_variance(prior[None])[0])
         effect_squares, effect_freedom = prior * fit.effect**2, jnp.maximum(1 - left, 0)
         effect = _moved(effect, _OVERALL_WEIGHT, effect_squares.sum(0), effect_freedom.sum(0))
@@ -132,7 +163,7 @@ def _stationary(scales: Scales, data: Experiment) -> tuple[Scales, Independent]:
     observed = (data.units / data.variance * data.means).sum(axis=0) / (precision + 1e-30)
 
     def posterior(scales: Scales) -> tuple[Array, Array, Independent]:
-        variance = _effect_variance(scales, data)
+        variance = _effect_variance("none", scales, data)
         weight = precision / (1 + precision * variance)
         centre = (weight * observed).sum(axis=0) / (weight.sum(axis=0) + 1e-30)
         centre = jnp.broadcast_to(centre, variance.shape)

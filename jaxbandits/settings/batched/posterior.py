@@ -43,8 +43,8 @@ class Independent(eqx.Module):
 def independent(data: Experiment, prior_mean: Arms, prior_variance: Arms) -> Independent:
     precision = data.units / data.variance
     variance = 1 / (1 / prior_variance + precision.sum(axis=0))
-    surprise = (precision * (data.means - prior_mean[None])).sum(axis=0)
-    return Independent(prior_mean + variance * surprise, variance)
+    evidence = prior_mean / prior_variance + (precision * data.means).sum(axis=0)
+    return Independent(variance * evidence, variance)
 
 
 class Correlated(eqx.Module):
@@ -128,13 +128,13 @@ def _shares(weight: Array) -> Array:
     return weight / (weight.sum(axis=1, keepdims=True) + _TINY)
 
 
-def _centred(values: Array, weight: Array) -> Array:
+def centred(values: Array, weight: Array) -> Array:
     return values - (_shares(weight) * values).sum(axis=1, keepdims=True)
 
 
 def fit_effects(data: Experiment, prior_mean: Arms, prior_variance: Arms, drift: ByEpoch) -> Fit:
     weight = data.units / (data.variance + data.units * drift)
-    results = _centred(data.means - prior_mean[None], weight)
+    results = centred(data.means - prior_mean[None], weight)
     # For differences between arms, the prior acts as one more epoch with an unknown level.
     prior = 1 / prior_variance
     pairs = cross(weight, _shares(weight)) + prior[:, None] * _shares(prior[None])
@@ -144,8 +144,8 @@ def fit_effects(data: Experiment, prior_mean: Arms, prior_variance: Arms, drift:
     root = roots(diagonal_matrix(own) - pairs + own[:, None] * _shares(own[None])).of_inverse
     covariance = cross(root, root)
     effect = (covariance * (weight * results).sum(axis=0)[:, None]).sum(axis=0)
-    effect = _centred(effect[None], prior[None])[0]
-    return Fit(effect, covariance, weight, _centred(results - effect[None], weight))
+    effect = centred(effect[None], prior[None])[0]
+    return Fit(effect, covariance, weight, centred(results - effect[None], weight))
 
 
 def correlated(data: Experiment, prior_mean: Arms, fit: Fit, drift: ByEpoch) -> Correlated:

@@ -10,7 +10,15 @@ from jaxbandits.arms.laws import FamilyLaws, Laws
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
-from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
+from jaxbandits.settings.base import (
+    Column,
+    Cost,
+    Scores,
+    Setting,
+    Trial,
+    check_resolution,
+    ordered_sum,
+)
 from jaxbandits.settings.batched.episode import BatchedEpisode
 from jaxbandits.settings.batched.policies import POLICIES
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
@@ -22,6 +30,7 @@ MAX_CELLS = 100_000  # epochs times arms
 MAX_CORRELATED_ARMS = 500
 # Means and prior deviations in units of sigma. Past these, their squares leave float32.
 _WIDEST, _NARROWEST = 1e6, 1e-9
+_REACH = 1e6
 
 
 class Batched(Setting[BatchedProblem]):
@@ -40,6 +49,11 @@ class Batched(Setting[BatchedProblem]):
     records: ClassVar = {"allocation": {"allocation": Column("int64", 2)}}
     headline = "simple_regret"
     bound_columns = ("uniform_simple_regret",)
+    probe_instances = (
+        {"family": "bernoulli", "means": [0.2, 0.9, 0.1]},
+        {"family": "gaussian", "means": [0.0, 2.0, -0.5]},
+    )
+    probe_problem: ClassVar = {"epochs": 4, "batch": 60}
     fault = (
         "returned a NaN score, or a split that is NaN, negative, all zero, "
         "or in whole units that do not add up to the batch"
@@ -61,7 +75,9 @@ class Batched(Setting[BatchedProblem]):
                 "give one row for each epoch, or a plain list"
             )
         if problem.prior:
-            per_arm(problem.prior.mean, laws.arms, "problem.prior.mean")
+            mean = per_arm(problem.prior.mean, laws.arms, "problem.prior.mean")
+            if isinstance(laws.family, Bernoulli) and not 0 <= mean.min() <= mean.max() <= 1:
+                raise InputError("problem.prior.mean: should be between 0 and 1 for Bernoulli arms")
             ratio = per_arm(problem.prior.sd, laws.arms, "problem.prior.sd")
             ratio /= np.max(getattr(laws.family, "sigma", 1))
             if ratio.max() > _WIDEST or ratio.min() < _NARROWEST:
@@ -72,6 +88,14 @@ class Batched(Setting[BatchedProblem]):
         return laws
 
     def check(self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> None:
+        if isinstance(family := laws.family, Gaussian):
+            noise = family.sigma.min() / problem.batches.max() ** 0.5
+            prior = problem.prior.mean if problem.prior else ()
+            check_resolution(policy, laws.typical_means(), noise, _REACH, prior)
+        if _correlated(policy) and problem.batches.max() == 1:
+            raise InputError(
+                'a batch of one unit cannot tell its arm from its epoch; set time_effects = "none"'
+            )
         if _correlated(policy) and laws.arms > MAX_CORRELATED_ARMS:
             raise InputError(
                 f"time effects are modelled for at most {MAX_CORRELATED_ARMS} arms; "

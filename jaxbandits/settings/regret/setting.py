@@ -7,19 +7,30 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.bounded import Bounded
+from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws, StationaryLaws
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit, PullPolicy
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.tables import Table
-from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
+from jaxbandits.settings.base import (
+    Column,
+    Cost,
+    Scores,
+    Setting,
+    Trial,
+    check_resolution,
+    ordered_sum,
+)
 from jaxbandits.settings.regret.episode import RegretEpisode
 from jaxbandits.settings.regret.policies import POLICIES
 from jaxbandits.validation import Spec
 
 MAX_HORIZON = 2 * 10**9
 MAX_TRACED_HORIZON = 10**7
+# Thousands of rewards are summed in float32 before the sum is settled.
+_REACH = 2000
 _POINTS_PER_DECADE = 8
 _POINTS_PER_SHAPE = 48
 _NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built-in family"}
@@ -42,7 +53,19 @@ class Regret(Setting[RegretProblem]):
     }
     headline = "regret"
     bound_columns = ("lai_robbins",)
-    fault = "returned a NaN score or an arm that does not exist, or was paid a reward that is not finite"
+    probe_instances = (
+        {"family": "bernoulli", "means": [0.2, 0.9, 0.1]},
+        {"family": "gaussian", "means": [0.0, 2.0, -0.5]},
+        {"family": "poisson", "means": [0.5, 3.0, 0.0]},
+        {"family": "exponential", "means": [1.0, 8.0, 0.5]},
+        {
+            "family": "finite",
+            "support": [0, 0.5, 1],
+            "probabilities": [[0.5, 0.5, 0], [0, 0.25, 0.75], [1, 0, 0]],
+        },
+    )
+    probe_problem: ClassVar = {"horizon": 60}
+    fault = "returned a NaN score or an arm that does not exist, or was paid NaN or infinity"
     revision = 1
 
     def check_problem(self, problem: RegretProblem, record: tuple[str, ...]) -> None:
@@ -55,6 +78,8 @@ class Regret(Setting[RegretProblem]):
         return laws
 
     def check(self, policy: PullPolicy, laws: Laws, problem: RegretProblem) -> None:
+        if isinstance(laws.family, Gaussian) and not promises(policy, "unit_free"):
+            check_resolution(policy, laws.typical_means(), laws.family.sigma.min(), _REACH)
         for feature in policy.needs:
             if not laws.family.offers(feature):
                 need = _NEEDS.get(feature, f"a family that defines {feature}")

@@ -33,7 +33,8 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     rows = pd.DataFrame(
         {key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)}
     )
-    rows["name"] = ["-".join(ids) for ids in zip(*map(data.text, _IDS), strict=True)]
+    ids = zip(data.text(_IDS[0]), *map(data.numbers, _IDS[1:]), strict=True)
+    rows["name"] = [f"{experiment}-{variant:g}-{metric:g}" for experiment, variant, metric in ids]
     rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
     rows = rows.sort_values(["name", _TIME], kind="stable")
     measures = rows[list(_MEASURES)].to_numpy()
@@ -51,7 +52,8 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
         raise InputError(f"{data.path} has no series with {_LEAST_NEW_UNITS:,} units in both arms")
     prefix = f"{spec.name}-" if spec.name else ""
     return [
-        Instance(prefix + name, spec.name or "asos", series[name]) for name in spec.only or series
+        Instance(prefix + name, spec.name or "asos", series[name], optional=not spec.only)
+        for name in spec.only or series
     ]
 
 

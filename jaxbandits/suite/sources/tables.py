@@ -57,15 +57,21 @@ class DataTable:
         def matching(pattern: str) -> np.ndarray:
             return cells.str.fullmatch(pattern).to_numpy(bool)
 
-        commas, points = matching(r".*,.*"), matching(r".*\..*")
+        def grouped(mark: str) -> str:
+            return rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
+
+        # A mark is the decimal one if some row cannot have it as a thousands mark.
+        cells = cells.str.replace("\N{MINUS SIGN}", "-")
+        has = {mark: matching(rf".*\{mark}.*") for mark in ".,"}
+        shown = [m for m in ".," if (matching(rf"[^{m}]*\{m}[^.,]*") & ~matching(grouped(m))).any()]
         doubt = "may have a decimal mark or a thousands mark; save it without thousands marks"
-        if commas.any():
-            # 1,234 can be read two ways, unless another row shows that commas are decimal.
-            decimal = (commas & ~matching(r"[+-]?[1-9]\d{0,2}(,\d{3})+")).any()
-            self.refuse(commas & (points.any() or not decimal), column, doubt)
-        elif self.separator == ";" and not (points & ~matching(r"[+-]?[1-9]\d{0,2}\.\d{3}")).any():
-            self.refuse(points, column, doubt)
-        cells = cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+        if not shown:
+            self.refuse(has[","] | (has["."] & (self.separator == ";")), column, doubt)
+        decimal, thousands = ",." if shown == [","] else ".,"
+        self.refuse(
+            has[thousands] & ~matching(grouped(thousands) + rf"(\{decimal}\d*)?"), column, doubt
+        )
+        cells = cells.str.replace(thousands, "").str.replace(decimal, ".")
         cells = cells.replace({"true": "1", "false": "0"}).mask(cells.isin(_MISSING), "nan")
         readable = matching(r"nan|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
         self.refuse(~readable, column, "is not a number")

@@ -210,3 +210,20 @@ def test_an_invalid_split_is_an_error_that_names_the_policy(run, split):
 
     with pytest.raises(jaxbandits.PolicyError, match="'Broken' returned"):
         run(batched([{"name": Broken}]))
+
+
+@pytest.mark.parametrize("model", ["none", "shared", "per_arm"])
+def test_a_learned_prior_does_not_rule_out_a_noisy_arm(run, model):
+    noisy = GAUSSIAN | {"means": [0, 0, 0.5], "sigma": [1, 1, 3]}
+    suite = batched(
+        [UNIFORM, {"name": "rho", "time_effects": model}],
+        [noisy],
+        2000,
+        {"epochs": 4, "batch": 200},
+    )
+    assert run(suite).leaderboard.set_index("variant").loc["rho", "ratio_high"] < 1
+
+
+def test_a_steady_offset_is_not_taken_for_drift(run):
+    suite = batched([{"name": "thompson"}], [GAUSSIAN | {"means": [0, 0.1, -100]}], 500, **RECORD)
+    assert allocations(run(suite).runs)[:, 2:, 2].mean() < 0.5

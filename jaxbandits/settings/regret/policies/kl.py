@@ -26,7 +26,7 @@ class KLUCB(IndexPolicy):
 
 
 class EmpiricalKLUCB(KLUCB):
-    """KL-UCB with K_inf of the empirical law (Cappe, Garivier, Maillard, Munos and Stoltz, 2013)."""
+    """KL-UCB with K_inf of the empirical law (Cappe et al., 2013)."""
 
     needs = ("histogram",)
     keeps = ("histogram",)

@@ -23,7 +23,7 @@ class UCB(IndexPolicy):
 
 
 class UCBV(IndexPolicy):
-    """mean + sqrt(2 variance e) + 3 c e, with e = zeta log t / n (Audibert, Munos and Szepesvari, 2009)."""
+    """mean + sqrt(2 variance e) + 3 c e, with e = zeta log t / n (Audibert et al., 2009)."""
 
     needs = ("bounded",)
     keeps = ("variance",)

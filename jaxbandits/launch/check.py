@@ -1,0 +1,106 @@
+"""Trying a policy on small instances, for the faults that would quietly spoil a benchmark."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxbandits.engine.policy import Policy, promises
+from jaxbandits.errors import InputError, PolicyError
+from jaxbandits.launch.chunks import make_groups
+from jaxbandits.launch.workers import compile_groups, simulate
+from jaxbandits.settings import SETTINGS
+from jaxbandits.settings.base import Setting
+from jaxbandits.store.layout import Segment
+from jaxbandits.suite.load import load_suite
+from jaxbandits.suite.policies import read_policy
+
+_RUNS = 512
+# Rounding differs between two compilations, and now and then tips a choice.
+_LEAST_AGREEMENT = 0.9
+_STANDARD_ERRORS = 5.0
+
+
+def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
+    """Runs a policy class on each family that it applies to, and returns those families' names.
+
+    Raises `PolicyError` if it fails to run, makes an invalid choice, favours an arm among equal
+    ones, or breaks a promise of `runs_last` or `unit_free`.
+    """
+    settings = SETTINGS.values()
+    setting = next(
+        (
+            one
+            for one in settings
+            if isinstance(policy, type) and issubclass(policy, one.policy_type)
+        ),
+        None,
+    )
+    if setting is None:
+        bases = " or ".join(one.policy_type.__name__ for one in settings)
+        raise InputError(f"check_policy takes a subclass of {bases}, not {policy!r}")
+    table = {"name": policy, **parameters}
+    example = read_policy(table, setting, Path.cwd())[0].value
+    families = []
+    for instance in setting.probe_instances:
+        try:
+            load_suite(_suite(setting, table, instance))
+        except InputError:
+            continue
+        fault = _find_fault(setting, table, example, instance)
+        if fault:
+            raise PolicyError(f"policy {policy.__name__!r}, on {instance['family']} arms, {fault}")
+        families.append(instance["family"])
+    if not families:
+        raise PolicyError(f"policy {policy.__name__!r} applies to no built-in family")
+    return families
+
+
+def _find_fault(
+    setting: Setting[Any], table: dict[str, Any], policy: Policy, instance: dict[str, Any]
+) -> str:
+    def agrees(table: dict[str, Any], instance: dict[str, Any]) -> bool:
+        return bool(
+            (_pulls(setting, table, instance) == pulls).all(axis=1).mean() >= _LEAST_AGREEMENT
+        )
+
+    pulls = _pulls(setting, table, instance)
+    key = "means" if "means" in instance else "probabilities"
+    equal = _pulls(setting, table, instance | {key: [instance[key][1]] * 3})
+    error = equal.std(axis=0) / np.sqrt(_RUNS)
+    if np.any(np.abs(equal.mean(axis=0) - equal.mean()) > _STANDARD_ERRORS * error + 1e-9):
+        return (
+            f"favours some among equal arms, with mean pulls of {equal.mean(axis=0).round(1)}; "
+            "return scores, and ties are broken at random"
+        )
+    if promises(policy, "runs_last"):
+        promised = {"runs_last": False, "unit_free": promises(policy, "unit_free")}
+        one_by_one = type(type(policy).__name__, (type(policy),), promised)
+        if not agrees(table | {"name": one_by_one}, instance):
+            return "sets runs_last, but chooses otherwise when run alone; name axis=0 in reductions"
+    if promises(policy, "unit_free") and instance["family"] == "gaussian":
+        promised = {"runs_last": promises(policy, "runs_last"), "unit_free": False}
+        uncentred = type(type(policy).__name__, (type(policy),), promised)
+        moved = instance | {"means": [4 * mean - 24 for mean in instance["means"]], "sigma": 4}
+        if not agrees(table | {"name": uncentred}, moved):
+            return "sets unit_free, but chooses otherwise when rewards are shifted and scaled"
+    return ""
+
+
+def _suite(
+    setting: Setting[Any], policy: dict[str, Any], instance: dict[str, Any]
+) -> dict[str, Any]:
+    tables = {"problem": setting.probe_problem, "instances": [instance], "policies": [policy]}
+    return {"setting": setting.name, "runs": _RUNS, **tables}
+
+
+def _pulls(setting: Setting[Any], policy: dict[str, Any], instance: dict[str, Any]) -> np.ndarray:
+    suite = load_suite(_suite(setting, policy, instance))
+    groups = make_groups(suite, [Segment(suite.jobs[0].id, 0, _RUNS)])
+    try:
+        compile_groups(suite, groups)
+    except InputError as error:
+        raise PolicyError(str(error).removeprefix("suite: ")) from error.__cause__
+    results = pa.concat_tables(finished.results for finished in simulate(suite, groups))
+    return np.array(results["pulls"].to_pylist())
