@@ -77,7 +77,7 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
             check=True,
         )
         whole = time.perf_counter() - began
-        (summary,) = pd.read_parquet(out / "summary.parquet").to_dict("records")
+        summary = pd.read_parquet(out / "summary.parquet").iloc[0].to_dict()
         (timing,) = json.loads((out / "manifest.json").read_text())["timings"]
     ours = timing["simulate_cpu_seconds"] / timing["runs"] * 1e6
     theirs = peer["ns_per_pull"] * workload.pulls / 1e3

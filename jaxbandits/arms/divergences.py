@@ -55,13 +55,12 @@ def _descend(
 def bernoulli_upper_bound(mean: Array, level: Array) -> Array:
     """The largest q with d(mean, q) <= level."""
     miss = 1 - mean
-    # Between the two means the variance is at most q (1 - mean), and past 1/2 it only falls.
-    rise = jnp.where(mean < 0.5, level * miss, 0)
-    quadratic = mean + rise + jnp.sqrt(rise**2 + 2 * level * miss * mean)
+    # The variance is concave, so it lies below its tangent at the mean: Bernstein's bound.
+    bernstein = mean + jnp.sqrt(2 * level * miss * mean) + jnp.maximum(miss - mean, 0) * level
     # Near 1, dropping the term -mean log q is tighter.
     surprise = level - jnp.where(mean > 0, mean * jnp.log(mean), 0)
     near_one = 1 - miss * jnp.exp(-surprise / miss)
-    above = jnp.minimum(jnp.minimum(quadratic, near_one + 2.0**-23), _BELOW_ONE)
+    above = jnp.minimum(jnp.minimum(bernstein, near_one + 2.0**-23), _BELOW_ONE)
     bound = _descend(bernoulli_divergence, lambda q: q * (1 - q), mean, level, above)
     return jnp.where(miss > 0, bound, 1)
 
