@@ -60,6 +60,10 @@ class BoundedLaws(StationaryLaws):
     def means(self) -> np.ndarray:
         return self.low + self.width * self.unit_means()
 
+    @property
+    def rounding(self) -> Any:
+        return 1e-13 * self.width + 8 * np.finfo(float).eps * np.abs(self.low)
+
     def standard(self, unit_free: bool) -> Standard:
         return Standard(self, self.low, self.width)
 
@@ -105,7 +109,10 @@ class BetaLaws(BoundedLaws):
 
     def unit_distance_to(self, mean: float) -> np.ndarray:
         # Quantiles at tanh-sinh nodes, which crowd towards the ends, where the integrand is steep.
-        nodes = np.linspace(-3, 3, 121)[:, None]
+        # Tiny shapes make the quantile a step, which takes many more.
+        nodes = np.linspace(-3, 3, 121 if min(self.a.min(), self.b.min()) >= 0.1 else 12_001)[
+            :, None
+        ]
         chances = special.expit(np.pi * np.sinh(nodes))
         weights = np.cosh(nodes) * chances * (1 - chances)
         weights = np.broadcast_to(weights / weights.sum(), (len(nodes), self.arms))

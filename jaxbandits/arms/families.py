@@ -13,6 +13,16 @@ from jaxbandits.kernels.counts import poisson
 from jaxbandits.kernels.gamma import beta, log_gamma_quantile
 from jaxbandits.kernels.streams import Stream
 
+# What a policy may need of a family.
+FEATURES = (
+    "bounded",
+    "histogram",
+    "variance",
+    "divergence",
+    "posterior_draw",
+    "posterior_quantile",
+)
+
 
 class Family(eqx.Module):
     """A family of laws, indexed by their mean.

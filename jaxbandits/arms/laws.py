@@ -71,6 +71,11 @@ class StationaryLaws(Laws):
     def arms(self) -> int:
         return len(self.means)
 
+    @property
+    def rounding(self) -> Any:
+        """Means that tie on paper may differ by this much."""
+        return 8 * np.finfo(float).eps * np.abs(self.means).max(axis=0)
+
     @abc.abstractmethod
     def standard(self, unit_free: bool) -> Standard:
         """`unit_free` allows rewards to be centred and scaled by what only the truth knows."""

@@ -15,6 +15,9 @@ from jaxbandits.arms.families import Bernoulli, Family
 from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick
 from jaxbandits.kernels.streams import Stream
 
+# What a policy may ask to have kept.
+KEPT = ("variance", "histogram")
+
 
 class Sum(NamedTuple):
     """A float32 sum that does not stall: terms gather in `recent`, which is settled at times."""

@@ -155,6 +155,10 @@ def compile_episode(episode: Episode, width: int, code: str = "") -> Rollout:
     return _compiled(_Flat(episode), width, code)
 
 
+def forget_rollouts() -> None:
+    _rollouts.clear()
+
+
 def roll_out(
     episode: Episode, width: int, code: str = "", stop: threading.Event | None = None
 ) -> dict[str, np.ndarray]:

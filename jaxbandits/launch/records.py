@@ -9,9 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from jaxbandits.arms.laws import DrawnLaws
+from jaxbandits.engine.policy import is_built_in
+from jaxbandits.errors import InputError
 from jaxbandits.launch.workers import worker_count
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Suite
+from jaxbandits.suite.plugins import describe_failure
 
 _PACKAGES = (
     "jaxbandits",
@@ -65,7 +68,13 @@ def bounds_table(suite: Suite) -> pa.Table:
     cases = [case for case, keep in zip(suite.cases, fixed, strict=True) if keep]
     # Infinities are answers here. A user's family may compute with JAX, and gets float64 too.
     with np.errstate(all="ignore"), jax.enable_x64(True):
-        rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
+        try:
+            rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
+        except Exception as error:
+            if all(is_built_in(case.laws.family) for case in cases):
+                raise
+            cause = describe_failure(error)
+            raise InputError(f"{suite.source}: a plug-in failed in the bounds: {cause}") from error
     for name in suite.setting.bound_columns:
         table = table.append_column(name, pa.array([row[name] for row in rows], pa.float64()))
     return table

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import random
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxbandits.engine.policy import is_built_in
-from jaxbandits.engine.rollout import compile_episode, roll_out
+from jaxbandits.engine.rollout import compile_episode, forget_rollouts, roll_out
 from jaxbandits.errors import InputError, PolicyError
 from jaxbandits.launch.chunks import Chunk, Group
 from jaxbandits.store.layout import result_column
@@ -47,9 +48,21 @@ def compile_groups(suite: Suite, groups: Sequence[Group]) -> None:
                 f"failed: {describe_failure(error)}"
             ) from error
 
+    before = _global_randomness()
     with ThreadPoolExecutor(worker_count()) as pool:
         for _ in pool.map(compile_group, groups):
             pass
+    if any(group.code for group in groups) and _global_randomness() != before:
+        forget_rollouts()
+        raise InputError(
+            f"{suite.source}: a plug-in draws from numpy.random or random, which JAX would freeze "
+            "into one constant; draw from `rng`"
+        )
+
+
+def _global_randomness() -> object:
+    _, words, *position = np.random.get_state()
+    return np.asarray(words).tobytes(), position, random.getstate()
 
 
 def simulate(suite: Suite, groups: Sequence[Group]) -> Generator[Finished, None, None]:

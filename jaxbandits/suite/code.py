@@ -7,11 +7,11 @@ values that they name, in turn. Comments and unrelated edits do not change it.
 import contextlib
 import functools
 import hashlib
+import numbers
 import sys
 import types
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandits.suite.plugins import user_file
@@ -36,8 +36,12 @@ class _Reader:
         """`names` are those that the referring code uses, and so may look up in a module."""
         if isinstance(value, _PLAIN):
             return value
-        if isinstance(value, np.ndarray | np.generic | jax.Array):
-            return np.shape(value), hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
+        if isinstance(value, numbers.Number | range | slice):
+            return repr(value)
+        if hasattr(type(value), "__array__") and not isinstance(value, type):
+            array = np.asarray(value)
+            content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+            return array.shape, hashlib.sha256(content).hexdigest()
         if isinstance(value, set | frozenset):
             return sorted(map(repr, map(self.read, value)))
         if isinstance(value, tuple):

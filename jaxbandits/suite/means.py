@@ -11,6 +11,7 @@ from jaxbandits.arms.epochs import EpochLaws
 from jaxbandits.arms.families import FAMILIES, Exponential, Family, Gaussian, Poisson
 from jaxbandits.arms.laws import DrawnLaws, FamilyLaws
 from jaxbandits.engine.episode import luck_of, root_key
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.streams import host_uniforms
 from jaxbandits.suite.draws import Draw, draw_type
@@ -24,6 +25,7 @@ MAX_DRAWN_MEANS = 10**7
 _WIDEST_SPREAD, _WIDEST_SIGMA_RATIO = 1e9, 1e6
 # Counts stay whole numbers in float32 up to 2^24.
 _LARGEST_COUNT = 1e7
+_REACH = 2000
 
 _Row = Annotated[list[Number], Field(min_length=1, max_length=MAX_ARMS)]
 
@@ -78,7 +80,7 @@ def _fixed_means(values: list[Any], family: type[Family]) -> np.ndarray:
     if isinstance(values[0], list) and len({len(row) for row in values}) > 1:
         raise InputError("means: every row should have one mean for each arm")
     means = np.array(values, dtype=float)
-    low, high = family.mean_range
+    low, high = (0, 1) if family.bounded else family.mean_range
     if (outside := means[(means < low) | (means > high)]).size:
         raise InputError(f"means: should lie between {low:g} and {high:g}, not {outside[0]:g}")
     return means
@@ -93,7 +95,7 @@ def _drawn_arms(spec: _MeansTable) -> int:
 
 
 def _drawn_laws(draw: Any, family: Family, arms: int) -> DrawnLaws:
-    (least, most), (low, high) = draw.reach(), family.mean_range
+    (least, most), (low, high) = draw.reach(), (0, 1) if family.bounded else family.mean_range
     if least < low or most > high:
         raise InputError(
             f"means.draw: can give means from {least:g} to {most:g}, but this family's lie between "
@@ -106,14 +108,23 @@ def _drawn_laws(draw: Any, family: Family, arms: int) -> DrawnLaws:
 
 
 def _check_scale(family: Family, means: np.ndarray) -> None:
+    if not is_built_in(family) and np.abs(means).max() > _REACH * np.ptp(means) > 0:
+        raise InputError(
+            f"means: are over {_REACH:,} times their spread, which float32 cannot resolve in a "
+            "family of your own; centre them"
+        )
     if isinstance(family, Poisson) and not means.max() <= _LARGEST_COUNT:
         raise InputError(f"means: should be at most {_LARGEST_COUNT:g}; use a Gaussian beyond that")
     if isinstance(family, Exponential) and not means.min() >= 1e-100:
-        raise InputError(f"means: should be positive, not {means.min():g}")
+        raise InputError(
+            f"means: should be positive, and at least 1e-100, but reach {means.min():g}"
+        )
     if not isinstance(family, Gaussian):
         return
     if family.sigma.min() < 1e-100:
-        raise InputError(f"sigma: should be positive, not {family.sigma.min():g}")
+        raise InputError(
+            f"sigma: should be positive, and at least 1e-100, not {family.sigma.min():g}"
+        )
     if family.sigma.max() > _WIDEST_SIGMA_RATIO * family.sigma.min():
         raise InputError(
             f"sigma: should differ among arms by at most {_WIDEST_SIGMA_RATIO:g} times"

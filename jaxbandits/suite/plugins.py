@@ -118,7 +118,9 @@ def describe_failure(error: BaseException) -> str:
     # The outermost frames are whoever called us, not the plug-in.
     inner = [frame for frame in own if frames.index(frame) > 0]
     place = f" ({inner[-1].filename}, line {inner[-1].lineno})" if inner else ""
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
+    lines = [line for line in str(error).splitlines() if line] or [""]
+    cause = " ".join(lines[: 1 + lines[0].endswith(":")])
+    return f"{type(error).__name__}: {cause}{place}"
 
 
 @functools.cache

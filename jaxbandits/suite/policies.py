@@ -1,5 +1,6 @@
 """A `[[policies]]` table to one policy for each combination of its sweep."""
 
+import dataclasses
 import functools
 import typing
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import pydantic
 
+from jaxbandits.arms.families import FEATURES
+from jaxbandits.arms.stats import KEPT
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings.base import Setting
 from jaxbandits.suite.code import code_digest
@@ -27,17 +30,37 @@ def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> l
     if not isinstance(label, str) or not label.strip():
         raise InputError(f"label: should be some text, not {label!r}")
     code = code_digest(cls)
+    _check_declarations(cls, table)
     variants = []
     for values, swept in expand({k: v for k, v in table.items() if k not in ("name", "label")}):
         chosen = vars(parse(_model(cls), values, also=("name", "label", "sweep")))
         try:
             policy = cls(**chosen)
+        except dataclasses.FrozenInstanceError:
+            raise InputError(
+                "declare parameters as fields, as in `c: float = 1.0`, not in __init__"
+            ) from None
         except (ValueError, TypeError) as error:
             raise InputError(str(error)) from None
         # A parameter left unset adds nothing, so that new optional ones orphan no results.
         given = {key: value for key, value in chosen.items() if value is not None}
         variants.append(Variant(policy, label, swept, digest(cls.__name__, given, code)))
     return variants
+
+
+def _check_declarations(cls: type, table: dict[str, Any]) -> None:
+    for key in table.keys() - parameters(cls).keys():
+        if isinstance(getattr(cls, key, None), int | float):
+            raise InputError(
+                f"{key}: to be a parameter it needs a type, as in `{key}: float = 1.0`"
+            )
+    for key, known in (("needs", FEATURES), ("keeps", KEPT)):
+        listed = getattr(cls, key, ())
+        if not isinstance(listed, tuple):
+            raise InputError(f'{cls.__name__}.{key} should be a tuple, as in ("{known[0]}",)')
+        for name in listed:
+            if name not in known:
+                raise InputError(f"{cls.__name__}.{key} has {name!r}; {suggest(str(name), known)}")
 
 
 @functools.cache

@@ -130,3 +130,33 @@ def test_a_users_family_serves_the_policies_that_it_can(run):
     assert results.bounds["lai_robbins"][0] == pytest.approx(expected, rel=1e-12)
     with pytest.raises(jaxbandits.InputError, match="needs a family that defines posterior_draw"):
         run(regret([{"name": "thompson"}], [instance, BERNOULLI]))
+
+
+def index_policy(index, **attributes):
+    return type(
+        "Slip",
+        (IndexPolicy,),
+        {"index": lambda self, arms, t: index(arms), "__module__": __name__, **attributes},
+    )
+
+
+class Branching(Gamma):
+    def divergence(self, x, y):
+        return 0 if x == y else 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "instance", "message"),
+    [
+        (index_policy(lambda arms: arms.mean.argmax()), BERNOULLI, "one number for each arm"),
+        (index_policy(lambda arms: np.random.randn(len(arms))), BERNOULLI, "draw from `rng`"),
+        (index_policy(lambda arms: arms.mean, needs="bounded"), BERNOULLI, "should be a tuple"),
+        (index_policy(lambda arms: arms.mean, keeps=("varience",)), BERNOULLI, "mean 'variance'"),
+        ("uniform", {"family": Branching, "means": [1, 2]}, "failed in the bounds: ValueError"),
+        ("uniform", {"family": Gamma, "means": [1e6, 1e6 + 1]}, "centre them"),
+    ],
+)
+def test_a_newcomers_slips_are_refused_every_time(run, policy, instance, message):
+    for _ in range(2):
+        with pytest.raises(jaxbandits.InputError, match=message):
+            run(regret([{"name": policy}], [instance]))

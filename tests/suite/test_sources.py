@@ -79,6 +79,9 @@ def test_observations_agree_with_the_same_finite_law_and_notice_a_changed_file(r
             "row 3.*'25' is outside the range.*set range",
         ),
         ("observations", "arm,outcome\na,0\nb,1\n", {"arms": ["a"]}, "row 3.*'b' is not among"),
+        ("ratings", RATINGS + "Total,6,7,14\n", {"scores": SCORES}, "row 5.*totals all the others"),
+        ("observations", "arm,outcome\nab,0\nAB,1\n", {}, "row 3.*looks like the arm 'ab'"),
+        ("observations", "arm,outcome\na,\uff11\n", {}, "row 2.*is not a number"),
         ("observations", "arm,outcome\na,0\n", {"arms": ["a", "c"]}, "'c' has no rows"),
     ],
 )

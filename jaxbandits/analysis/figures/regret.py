@@ -32,6 +32,8 @@ def regret_figures(panel: Panel) -> Iterator[Picture]:
             "far below if arms nearly tie."
         )
     top = min(final.max(), _HEADROOM * final.median())
+    if top < final.max():
+        caption += " The axis stops short of the worst policies."
     axes.set(xscale="log", xlabel="pulls", ylim=(0, 1.08 * top or 1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")

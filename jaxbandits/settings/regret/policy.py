@@ -25,4 +25,7 @@ class IndexPolicy(PullPolicy):
         """Each arm's index after `t` pulls in all."""
 
     def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
-        return after_first_pulls(arms, self.index(arms, arms.time.astype(jnp.float32))), state
+        index = self.index(arms, arms.time.astype(jnp.float32))
+        if jnp.shape(index) != arms.count.shape:
+            raise TypeError("index must return one number for each arm")
+        return after_first_pulls(arms, index), state

@@ -140,8 +140,7 @@ class Regret(Setting[RegretProblem]):
         gaps, distances = means.max() - means, laws.distance_to(means.max())
         if distances is None:
             return {"lai_robbins": None}
-        # Means that tie on paper may differ by their rounding.
-        worse = gaps > 4 * np.finfo(float).eps * np.abs(means).max()
+        worse = gaps > laws.rounding
         return {"lai_robbins": float((gaps[worse] / distances[worse]).sum())}
 
 

@@ -1,5 +1,6 @@
 """`source = "observations"`: one row for each unit, with its arm and outcome, to be resampled."""
 
+import unicodedata
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,13 @@ def read_observations(table: dict[str, Any], context: Context) -> list[Instance]
     names = spec.arm_names(len(spec.arms)) if spec.arms else _arm_order(labels)
     if len(names) > MAX_ARMS:
         raise InputError(f"{data.path} has {len(names):,} arms; the limit is {MAX_ARMS:,}")
+    if not spec.arms:
+        spellings: dict[str, str] = {}
+        for label in pd.unique(labels):
+            first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+            if first != label:
+                cause = f"looks like the arm {first!r}; spell them alike, or list both in `arms`"
+                data.refuse(labels == label, spec.arm_column, cause)
     arms = pd.Index(names).get_indexer(labels)
     data.refuse(arms < 0, spec.arm_column, "is not among `arms`; add it there, or remove the row")
     sizes = np.bincount(arms, minlength=len(names))

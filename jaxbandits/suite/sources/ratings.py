@@ -38,5 +38,10 @@ def read_ratings(table: dict[str, Any], context: Context) -> list[Instance]:
         next(iter(spec.scores)),
         "and the row's other counts give it no ratings; remove it",
     )
+    if counts.shape[1] > 3:
+        totals = (2 * counts == counts.sum(axis=1, keepdims=True)).all(axis=0)
+        data.refuse(
+            totals, next(iter(spec.scores)), "is in a row that totals all the others; remove it"
+        )
     laws = spec.finite_laws(np.array(list(spec.scores.values())), counts, "scores")
     return spec.single(spec.dataset or data.path.stem, laws)

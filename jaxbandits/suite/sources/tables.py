@@ -58,7 +58,7 @@ class DataTable:
             return cells.str.fullmatch(pattern).to_numpy(bool)
 
         def grouped(mark: str) -> str:
-            return rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
+            return rf"[+-]?[1-9][0-9]{{0,2}}(\{mark}[0-9]{{3}})+"
 
         # A mark is the decimal one if some row cannot have it as a thousands mark.
         cells = cells.str.replace("\N{MINUS SIGN}", "-")
@@ -69,11 +69,11 @@ class DataTable:
             self.refuse(has[","] | (has["."] & (self.separator == ";")), column, doubt)
         decimal, thousands = ",." if shown == [","] else ".,"
         self.refuse(
-            has[thousands] & ~matching(grouped(thousands) + rf"(\{decimal}\d*)?"), column, doubt
+            has[thousands] & ~matching(grouped(thousands) + rf"(\{decimal}[0-9]*)?"), column, doubt
         )
         cells = cells.str.replace(thousands, "").str.replace(decimal, ".")
         cells = cells.replace({"true": "1", "false": "0"}).mask(cells.isin(_MISSING), "nan")
-        readable = matching(r"nan|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+        readable = matching(r"nan|[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
         self.refuse(~readable, column, "is not a number")
         return pa.array(cells).cast(pa.float64()).to_numpy()
 

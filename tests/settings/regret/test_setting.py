@@ -215,3 +215,12 @@ def test_mistakes_are_refused_before_anything_runs(run, tmp_path, suite, message
     with pytest.raises(jaxbandits.InputError, match=message):
         run(suite, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_floors_of_ties_around_zero_and_of_tiny_beta_shapes():
+    rows = [[0.05, 0.9, 0.05], [0.2, 0.6, 0.2], [0.45, 0.1, 0.45]]
+    assert floor(STARS | {"support": [-1, 0, 1], "range": [-1, 1], "probabilities": rows}) == 0
+    # From adaptive quadrature in SciPy.
+    assert floor({"family": "beta", "a": [0.01, 0.012], "b": 0.02}) == pytest.approx(
+        10.751, rel=1e-3
+    )
