@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from jaxbandits.launch.run import run as run
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
     from jaxbandits.settings.batched.policy import BatchedPolicy as BatchedPolicy
+    from jaxbandits.settings.confidence.policy import SamplingRule as SamplingRule
+    from jaxbandits.settings.confidence.question import Question as Question
     from jaxbandits.settings.regret.policy import IndexPolicy as IndexPolicy
 
 _MODULES = {
@@ -38,6 +40,8 @@ _MODULES = {
     "IndexPolicy": "settings.regret.policy",
     "ArmStats": "arms.stats",
     "Family": "arms.families",
+    "SamplingRule": "settings.confidence.policy",
+    "Question": "settings.confidence.question",
     "Stream": "kernels.streams",
     "BatchedPolicy": "settings.batched.policy",
     "Experiment": "settings.batched.experiment",

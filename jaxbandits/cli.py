@@ -88,6 +88,8 @@ def list_all() -> None:
 
 
 def _strict(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
@@ -103,8 +105,8 @@ def _show(results: "jaxbandits.Results") -> None:
             break
         _print_table(title, table)
         shown += len(table)
-    if results.shortfall:
-        print(results.shortfall)
+    for note in results.notes:
+        print(note)
     print(f"Report: {results.report_path}")
 
 

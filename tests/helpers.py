@@ -61,3 +61,21 @@ TRACE = {"record": ["trace"]}
 
 def regret(policies=(UNIFORM,), instances=(BERNOULLI,), runs=50, horizon=100, **top):
     return batched(policies, instances, runs, {"horizon": horizon}, setting="regret", **top)
+
+
+PAIRS = [[0, 1], [2, 3]]
+QUESTIONS = [
+    {"name": "best_arm"},
+    {"name": "better_than_control", "control": 0},
+    {"name": "above_threshold", "threshold": 0.47},
+    {"name": "top_m", "m": 2},
+    {"name": "near_optimal", "epsilon": 0.15},
+    {"name": "winning_side", "groups": PAIRS},
+    {"name": "robust_best", "groups": PAIRS},
+    {"name": "largest_profit", "groups": PAIRS},
+]
+FOUR = {"name": "four", "family": "bernoulli", "means": [0.4, 0.6, 0.5, 0.25]}
+
+
+def confidence(policies=(UNIFORM,), instances=(FOUR,), runs=50, **problem):
+    return batched(policies, instances, runs, {"delta": 0.1} | problem, setting="fixed_confidence")

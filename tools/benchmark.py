@@ -26,6 +26,17 @@ problem = { horizon = 10_000 }
 family = "bernoulli"
 means = [0.1, 0.05, 0.05, 0.05, 0.02, 0.02, 0.02, 0.01, 0.01, 0.01]
 """
+IDENTIFICATION = {
+    family: f"""
+setting = "fixed_confidence"
+problem = {{ delta = {delta}, threshold = "heuristic" }}
+instances = [{{ family = "{family}", means = {means} }}]
+"""
+    for family, delta, means in (
+        ("bernoulli", 0.1, [0.3, 0.21, 0.2, 0.19, 0.18]),
+        ("gaussian", 0.01, [1.0, 0.85, 0.8, 0.7, 0.65]),
+    )
+}
 STATIONARY = """
 setting = "batched"
 problem = { epochs = 10, batch = 100, prior = { mean = 0.0, sd = 0.1 } }
@@ -45,7 +56,7 @@ class Workload:
     runs: int
     # The peer's cost for one run: so many pulls of this workload of the yardstick.
     yardstick: str
-    pulls: float
+    pulls: float | None  # None for as many as our runs make
     peer: str
     target: float
 
@@ -54,6 +65,25 @@ WORKLOADS = {
     "ucb": Workload(RARE, 'name = "ucb"', 10_000, "ucb", 1e4, "C", 3),
     "kl_ucb": Workload(RARE, 'name = "kl_ucb"', 3000, "kl_ucb", 1e4, "C", 4),
     "thompson": Workload(RARE, 'name = "thompson"', 3000, "thompson", 1e4, "C", 2),
+    **{
+        f"{family}_{name}": Workload(
+            suite, f'name = "{name}"', 3000, f"{family}_{name}", None, "C", 2
+        )
+        for family, suite in IDENTIFICATION.items()
+        for name in ("uniform", "eb_tci", "track_and_stop")
+    },
+    **{
+        f"{family}_saddle_point": Workload(
+            suite,
+            'name = "saddle_point"',
+            3000,
+            f"{family}_track_and_stop",
+            None,
+            "C, another rule",
+            1,
+        )
+        for family, suite in IDENTIFICATION.items()
+    },
     "rho_stationary": Workload(
         STATIONARY, 'name = "rho", time_effects = "none"', 100_000, "ucb", 6.7e6, "AExGym", 1000
     ),
@@ -80,7 +110,7 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
         summary = pd.read_parquet(out / "summary.parquet").iloc[0].to_dict()
         (timing,) = json.loads((out / "manifest.json").read_text())["timings"]
     ours = timing["simulate_cpu_seconds"] / timing["runs"] * 1e6
-    theirs = peer["ns_per_pull"] * workload.pulls / 1e3
+    theirs = peer["ns_per_pull"] * (workload.pulls or summary["stopping_time_mean"]) / 1e3
     return {
         "peer": workload.peer,
         "peer µs/run": theirs,
@@ -93,8 +123,9 @@ def measure(workload: Workload, yardstick: Path) -> dict[str, object]:
 
 
 def agreement(peer: dict[str, float], summary: dict[str, float]) -> dict[str, object]:
-    """Both mean regrets, and how many standard errors lie between them."""
-    mean, se = summary["regret_mean"], summary["regret_se"]
+    """Both mean results, and how many standard errors lie between them."""
+    metric = "regret" if "regret_mean" in summary else "stopping_time"
+    mean, se = summary[f"{metric}_mean"], summary[f"{metric}_se"]
     apart = (mean - peer["mean"]) / math.hypot(se, peer["se"])
     return {"peer mean": peer["mean"], "our mean": mean, "apart, SE": apart}
 

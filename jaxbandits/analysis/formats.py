@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxbandits.analysis.leaderboard import PANEL
@@ -10,6 +11,8 @@ from jaxbandits.analysis.results import Results
 
 
 def cell(value: Any, digits: int = 4) -> str:
+    if isinstance(value, np.ndarray):
+        return " ".join(f"{share:.3f}" for share in value[:20]) + " ..." * (len(value) > 20)
     if pd.isna(value):
         return "-"
     if isinstance(value, float):
@@ -36,6 +39,15 @@ def leaderboard_tables(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
             metric: rows["mean"].map(cell),
             "95% interval": _spans(rows["low"], rows["high"], cell),
         }
+        if "capped" in rows:
+            # A run that was cut off would have gone on, so such a mean is only a lower bound.
+            capped = rows["capped"] > 0
+            table[metric] = table[metric].mask(capped, "over " + table[metric])
+            table["95% interval"] = np.where(capped, "-", table["95% interval"])
+            if capped.any():
+                table["cut off"] = rows["capped"].map(_percent)
+            table["errors"] = rows["errors"].map(_percent)
+            table["at most"] = rows["errors_high"].map(_percent)
         if rows["ratio"].notna().any():
             table["vs uniform"] = rows["ratio"].map(_ratio)
             table["its interval"] = _spans(rows["ratio_low"], rows["ratio_high"], _ratio)
@@ -44,6 +56,10 @@ def leaderboard_tables(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
         count = rows["instances"].iloc[0]
         title = panel_title(str(group), str(problem)) + f" ({count:,} instances)" * int(count > 1)
         yield title, pd.DataFrame(table)
+
+
+def _percent(value: float) -> str:
+    return f"{100 * value:.3g}%"
 
 
 def _ratio(value: float) -> str:

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.intervals import t_margin
+from jaxbandits.analysis.intervals import exact_interval, t_margin
 
 PANEL = ["group", "problem"]
 _COMPARISON = ["ratio", "ratio_low", "ratio_high", "wins"]
+_RELIABILITY = ["capped", "errors", "errors_low", "errors_high"]
 
 
 def leaderboard(summary: pd.DataFrame, metric: str, baseline: str | None) -> pd.DataFrame:
@@ -26,11 +27,14 @@ def leaderboard(summary: pd.DataFrame, metric: str, baseline: str | None) -> pd.
         for variant, own in by_variant.items():
             row = {"group": group, "problem": problem, "variant": variant}
             row |= {"instances": len(own), "runs": own["runs"].sum()} | _level(own, metric)
+            if "stopped_mean" in own:
+                row |= _reliability(own)
             if baseline in by_variant:
                 row |= _comparison(own, by_variant[baseline], metric)
             ranked.append(row)
-        rows += sorted(ranked, key=lambda row: row["mean"])
+        rows += sorted(ranked, key=lambda row: (row.get("capped", 0) > 0, row["mean"]))
     columns = [*PANEL, "variant", "instances", "runs", "mean", "se", "low", "high", *_COMPARISON]
+    columns += _RELIABILITY * ("stopped_mean" in summary)
     return pd.DataFrame(rows, columns=columns)
 
 
@@ -42,6 +46,21 @@ def common_instances(panel: pd.DataFrame) -> pd.DataFrame:
 
 def in_units(rows: pd.DataFrame, column: str) -> np.ndarray:
     return (rows[column] / rows["unit"]).to_numpy()
+
+
+def _reliability(own: pd.DataFrame) -> dict[str, float]:
+    """The shares of runs that were cut off and that answered wrongly, over all the runs."""
+    runs = own["runs"].sum()
+    capped, wrong = (
+        np.round((own["runs"] * (1 - own[f"{name}_mean"])).sum()) for name in ("stopped", "correct")
+    )
+    return dict(
+        zip(
+            _RELIABILITY,
+            (capped / runs, wrong / runs, *map(float, exact_interval(wrong, runs))),
+            strict=True,
+        )
+    )
 
 
 def _level(own: pd.DataFrame, metric: str) -> dict[str, float]:
@@ -56,7 +75,8 @@ def _level(own: pd.DataFrame, metric: str) -> dict[str, float]:
 def _comparison(own: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, float]:
     """The ratio of totals, with the delta method's interval, and the share of instances won."""
     ours, theirs = in_units(own, f"{metric}_mean"), in_units(base, f"{metric}_mean")
-    if theirs.sum() <= 0:
+    capped = any((rows.get("stopped_mean", pd.Series(1.0)) < 1).any() for rows in (own, base))
+    if theirs.sum() <= 0 or capped:
         return {}
     ratio = ours.sum() / theirs.sum()
     if own is base:

@@ -26,10 +26,10 @@ def report(folder: str | os.PathLike[str]) -> Results:
     results = Results(folder)
     with mpl.rc_context(STYLE):
         page = _page(results)
-    for path, table in (
-        (results.folder.summary, results.summary),
-        (results.folder.curves, results.curves),
-    ):
+    tables = {results.folder.summary: results.summary}
+    if not results.curves.empty:
+        tables[results.folder.curves] = results.curves
+    for path, table in tables.items():
         write_parquet(path, pa.Table.from_pandas(table, preserve_index=False))
     write_text(results.report_path, page)
     return results
@@ -56,7 +56,7 @@ def _page(results: Results) -> str:
         manifest=manifest,
         metric=spoken(manifest["headline"]),
         runs=int(results.summary["runs"].sum()),
-        shortfall=results.shortfall,
+        notes=results.notes,
         sections=sections,
         models=any(one["built_in"] == "equal_shares" for one in manifest["policies"]),
         suite=json.dumps(manifest["suite"], indent=1, ensure_ascii=False),
@@ -70,7 +70,7 @@ def _panels(results: Results) -> Iterator[Panel]:
     shared: Any = ["instance", *results.manifest["problem_keys"]]
     for key, board in results.leaderboard.groupby(PANEL, sort=False):
         summary = common_instances(summaries.get_group(key))
-        own_curves = curves.get_group(key)
+        own_curves = curves.get_group(key) if curves.ngroups else results.curves
         own_curves = own_curves[own_curves["instance"].isin(summary["instance"])]
         bounds = results.bounds.merge(summary[shared].drop_duplicates())
-        yield Panel(summary, own_curves, board, bounds, results.baseline, looks)
+        yield Panel(summary, own_curves, board, bounds, results.baseline, looks, results)

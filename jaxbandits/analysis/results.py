@@ -17,6 +17,11 @@ from jaxbandits.store.layout import Layout
 from jaxbandits.store.moments import merge_moments, segment_moments
 from jaxbandits.store.parts import list_parts, stored_runs
 
+_HEURISTIC = (
+    'Results with threshold = "heuristic" stop by a rule that is not delta-correct: their error '
+    "rate may exceed delta."
+)
+
 
 class Results:
     """What a results folder held when this was made. Tables are read when first used."""
@@ -55,6 +60,12 @@ class Results:
         uniform = (one for one in self.manifest["policies"] if one["built_in"] == "uniform")
         return next((one["variant"] for one in uniform), None)
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the tables."""
+        heuristic = any(one.get("threshold") == "heuristic" for one in self.manifest["problems"])
+        return [self.shortfall] * bool(self.shortfall) + [_HEURISTIC] * heuristic
+
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
         """One row for each run, in the suite's order."""
@@ -87,6 +98,21 @@ class Results:
         columns = pieces[0].columns if pieces else []
         metrics = [name.removesuffix("_mean") for name in columns if name.endswith("_mean")]
         return self._labelled(pieces, ["time"], metrics)
+
+    def pull_shares(self, instance: str, problem: str) -> dict[str, np.ndarray]:
+        """Each variant's share of its pulls on each arm, in one instance and problem."""
+        jobs = self._jobs[(self._jobs["instance"] == instance) & (self._jobs["problem"] == problem)]
+        variants, totals = dict(zip(jobs["job"], jobs["variant"], strict=True)), dict[str, Any]()
+        for part in self._parts:
+            if not any(segment.job in variants for segment in part.segments):
+                continue
+            pulls, row = part.read(["pulls"])["pulls"].combine_chunks(), 0
+            for segment in part.segments:
+                if variant := variants.get(segment.job):
+                    own = pulls.slice(row, segment.size).flatten().to_numpy()
+                    totals[variant] = totals.get(variant, 0) + own.reshape(segment.size, -1).sum(0)
+                row += segment.size
+        return {variant: total / total.sum() for variant, total in totals.items()}
 
     @functools.cached_property
     def leaderboard(self) -> pd.DataFrame:

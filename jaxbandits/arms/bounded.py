@@ -20,6 +20,7 @@ from jaxbandits.kernels.tables import Table
 
 # Thirty cells have halves, thirds and tenths on their edges, and add at most 0.0003 to a variance.
 GRID = tuple(np.linspace(0, 1, 31).tolist())
+_MOST_ATOMS = 512
 
 
 class Bounded(Bernoulli):
@@ -54,7 +55,8 @@ class BoundedLaws(StationaryLaws):
     def unit_means(self) -> np.ndarray: ...
 
     @abc.abstractmethod
-    def unit_distance_to(self, mean: float) -> np.ndarray: ...
+    def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
+        """Atoms and their probabilities, [atoms, arms]: the laws, or a quadrature of them."""
 
     @property
     def means(self) -> np.ndarray:
@@ -68,7 +70,7 @@ class BoundedLaws(StationaryLaws):
         return Standard(self, self.low, self.width)
 
     def distance_to(self, mean: float) -> np.ndarray:
-        return self.unit_distance_to((mean - self.low) / self.width)
+        return k_inf(*self.unit_laws(), np.full(self.arms, (mean - self.low) / self.width))
 
 
 class FiniteLaws(BoundedLaws):
@@ -88,8 +90,8 @@ class FiniteLaws(BoundedLaws):
     def unit_means(self) -> np.ndarray:
         return (self.probabilities * self.atoms[:, None]).cumsum(axis=0)[-1]
 
-    def unit_distance_to(self, mean: float) -> np.ndarray:
-        return k_inf(self.atoms[:, None], self.probabilities, np.full(self.arms, mean))
+    def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.atoms[:, None], self.probabilities
 
     def draw(self, arm: Array, rng: Stream) -> Array:
         cumulative = jnp.reshape(self.cumulative, (-1, *arm.shape))
@@ -107,7 +109,7 @@ class BetaLaws(BoundedLaws):
     def unit_means(self) -> np.ndarray:
         return self.a / (self.a + self.b)
 
-    def unit_distance_to(self, mean: float) -> np.ndarray:
+    def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         # Quantiles at tanh-sinh nodes, which crowd towards the ends, where the integrand is steep.
         # Tiny shapes make the quantile a step, which takes many more.
         nodes = np.linspace(-3, 3, 121 if min(self.a.min(), self.b.min()) >= 0.1 else 12_001)[
@@ -116,7 +118,7 @@ class BetaLaws(BoundedLaws):
         chances = special.expit(np.pi * np.sinh(nodes))
         weights = np.cosh(nodes) * chances * (1 - chances)
         weights = np.broadcast_to(weights / weights.sum(), (len(nodes), self.arms))
-        return k_inf(special.betaincinv(self.a, self.b, chances), weights, np.full(self.arms, mean))
+        return special.betaincinv(self.a, self.b, chances), weights
 
     def draw(self, arm: Array, rng: Stream) -> Array:
         return beta(pick(self.a, arm), pick(self.b, arm), rng, small_shapes=True)
@@ -133,12 +135,23 @@ class ObservedLaws(BoundedLaws):
     def unit_means(self) -> np.ndarray:
         return self.averages
 
-    def unit_distance_to(self, mean: float) -> np.ndarray:
-        distances = []
-        for outcomes in np.split(self.outcomes.values, self.starts[1:]):
-            atoms, counts = np.unique(outcomes, return_counts=True)
-            distances.append(k_inf(atoms, counts / len(outcomes), np.float64(mean)))
-        return np.array(distances)
+    def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
+        """Neighbouring outcomes merge into their mean where an arm has very many."""
+        atoms, weights = np.zeros((2, _MOST_ATOMS, self.arms))
+        for arm, outcomes in enumerate(np.split(self.outcomes.values, self.starts[1:])):
+            values, counts = np.unique(outcomes, return_counts=True)
+            if len(values) > _MOST_ATOMS:
+                # Cells are narrow both in value and in rank, so that a long tail keeps its shape.
+                position = (values + np.arange(len(values)) / len(values)) / 2
+                edges = np.unique((position * _MOST_ATOMS).astype(int), return_index=True)[1]
+                values, counts = (
+                    np.add.reduceat(values * counts, edges),
+                    np.add.reduceat(counts, edges),
+                )
+                values = values / counts
+            atoms[: len(values), arm], weights[: len(values), arm] = values, counts / len(outcomes)
+        used = weights.any(axis=1)
+        return atoms[used], weights[used]
 
     def draw(self, arm: Array, rng: Stream) -> Array:
         size = pick(jnp.asarray(self.sizes), arm).astype(jnp.uint32)

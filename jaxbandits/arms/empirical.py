@@ -30,9 +30,14 @@ def k_inf(support: Any, weights: Any, target: Any) -> Any:
 
 
 def k_inf_above(support: Any, weights: Any, target: Any) -> Any:
-    """`k_inf` over means of at least `target`.
+    """`k_inf` over means of at least `target`."""
+    return k_inf_and_slope(support, weights, target)[0]
 
-    It is the maximum over t in [0, 1] of E log(1 - t (X - target) / (1 - target)) (Honda and
+
+def k_inf_and_slope(support: Any, weights: Any, target: Any) -> tuple[Any, Any]:
+    """`k_inf_above`, and its derivative in `target`.
+
+    K_inf is the maximum over t in [0, 1] of E log(1 - t (X - target) / (1 - target)) (Honda and
     Takemura, 2010). The slope times 1 - t is convex, so Newton steps rise steadily to its root
     from the root of the Bernoulli law with the same mean.
     """
@@ -49,12 +54,13 @@ def k_inf_above(support: Any, weights: Any, target: Any) -> Any:
 
     tilt = xp.clip((target - mean) / target, 0, 1 - eps)
     if xp is jnp:
-        tilt = lax.fori_loop(0, 6, step, tilt)
+        tilt = lax.fori_loop(0, 6 if weights.dtype == jnp.float32 else 20, step, tilt)
     else:
         for count in range(50):
             tilt = step(count, tilt)
     value = _sum(weights * xp.log1p(-tilt * excess))
-    return xp.where(target <= mean, 0, xp.where(target < 1, xp.maximum(value, 0), xp.inf))
+    value = xp.where(target < 1, xp.maximum(value, 0), xp.inf)
+    return xp.where(target <= mean, 0, value), xp.where(target <= mean, 0, tilt / (1 - target))
 
 
 def empirical_upper_bound(support: Array, weights: Array, level: Array) -> Array:

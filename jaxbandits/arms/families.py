@@ -96,6 +96,9 @@ class Gaussian(Family):
     def upper_bound(self, mean: Array, level: Array) -> Array:
         return mean + self.sigma * jnp.sqrt(2 * level)
 
+    def lower_bound(self, mean: Array, level: Array) -> Array:
+        return mean - self.sigma * jnp.sqrt(2 * level)
+
     def standardised(self, means: Any) -> tuple["Gaussian", Any, Any]:
         unit = self.sigma.max(axis=0)
         return Gaussian(self.sigma / unit), means.max(axis=0), unit
@@ -125,6 +128,9 @@ class Bernoulli(Family):
 
     def upper_bound(self, mean: Array, level: Array) -> Array:
         return divergences.bernoulli_upper_bound(mean, level)
+
+    def lower_bound(self, mean: Array, level: Array) -> Array:
+        return 1 - divergences.bernoulli_upper_bound(1 - mean, level)
 
 
 class Poisson(Family):

@@ -141,7 +141,7 @@ class ArmStats(eqx.Module):
     def distance_to_leader(self) -> Float[Array, " arms"]:
         """Each arm's least divergence from a law with the best mean so far: K_inf, if bounded."""
         if isinstance(self.family, Bounded):
-            support, weights = self._law()
+            support, weights = self.law()
             mean = materialise((support * weights).sum(axis=0))
             distance = empirical.k_inf_above(support, weights, mean.max(axis=0))
         else:
@@ -153,7 +153,7 @@ class ArmStats(eqx.Module):
         """The largest mean within `level` of each arm, by the same divergence."""
         if not isinstance(self.family, Bounded):
             return self.family.upper_bound(self.mean, level)
-        return empirical.empirical_upper_bound(*self._law(), level)
+        return empirical.empirical_upper_bound(*self.law(), level)
 
     def only(self, arm: Array) -> "ArmStats":
         """The statistics of one arm, on an arm axis of length one."""
@@ -165,6 +165,7 @@ class ArmStats(eqx.Module):
         tally, family = jax.tree.map(own, (self.tally, self.family))
         return ArmStats(tally, family, self.time, self.horizon, self.arm_count)
 
-    def _law(self) -> tuple[Array, Array]:
+    def law(self) -> tuple[Array, Array]:
+        """`histogram`, with shares for counts."""
         support, counts = self.histogram
         return support, materialise(counts / jnp.maximum(self.count, 1))

@@ -54,3 +54,10 @@ def stack(trees: Sequence[Tree], repeats: Sequence[int]) -> Tree:
         return np.repeat(np.stack(leaves, axis=-1), repeats, axis=-1)
 
     return jax.tree.map(spread, *trees, is_leaf=is_table)
+
+
+def one_lane(tree: Tree, lane: int) -> Tree:
+    """Undoes `stack`, for one lane."""
+    return jax.tree.map(
+        lambda leaf: leaf[..., lane] if _varies(leaf) else leaf, tree, is_leaf=is_table
+    )

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, TypeVar
 import equinox as eqx
 import jax
 
-from jaxbandits.arms.families import Family
 from jaxbandits.kernels.arrays import each_run
 
 Result = TypeVar("Result")
@@ -40,9 +39,12 @@ def promises(policy: Policy, promise: str) -> bool:
 
 def call(policy: Policy, function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(policy, *arguments)` on every lane, in the fastest way that the policy allows."""
-    # A user's family is written for one run too, and a policy may call it.
-    parts = jax.tree.leaves(arguments, is_leaf=lambda node: isinstance(node, Family))
-    families = [part for part in parts if isinstance(part, Family)]
-    if promises(policy, "runs_last") and all(map(is_built_in, families)):
+    # A user's family or question is written for one run too, and a policy may call it.
+    parts = jax.tree.leaves(arguments, is_leaf=_is_users_module)
+    if promises(policy, "runs_last") and not any(map(_is_users_module, parts)):
         return function(policy, *arguments)
     return each_run(function, policy, *arguments)
+
+
+def _is_users_module(node: Any) -> bool:
+    return isinstance(node, eqx.Module) and not is_built_in(node)

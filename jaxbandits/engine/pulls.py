@@ -58,7 +58,7 @@ class Position(NamedTuple):
 
 
 class Bandit(eqx.Module):
-    policy: PullPolicy
+    policy: Any
     laws: StationaryLaws
     horizon: Int[Either, ""]
     reward_key: UInt32[Either, "2 lanes"]
@@ -66,10 +66,13 @@ class Bandit(eqx.Module):
     arms: int
 
     def start(self) -> Position:
-        lanes = self.reward_key.shape[-1]
-        tally = Tally.empty((self.arms, lanes), self.laws.family, self.policy.keeps)
+        lanes, tally = self.reward_key.shape[-1], self.empty_tally()
         own = call(self.policy, type(self.policy).start, self.known(tally, jnp.int32(0)))
         return Position(jnp.int32(0), tally, own, jnp.zeros(lanes, bool))
+
+    def empty_tally(self) -> Tally:
+        shape = (self.arms, self.reward_key.shape[-1])
+        return Tally.empty(shape, self.laws.family, self.policy.keeps)
 
     def known(self, tally: Tally, time: Array) -> ArmStats:
         return ArmStats(tally, self.laws.family, time, self.horizon, self.arms)
@@ -80,15 +83,8 @@ class Bandit(eqx.Module):
         choice, own = call(
             policy, type(policy).choose, at.policy, self.known(at.tally, at.time), rng
         )
-        arm = materialise(self._arm(jnp.asarray(choice), ties))
-        tally = at.tally.with_pull(arm)
-        # An arm's n-th pull has the same luck whenever it comes, and whichever policy makes it.
-        luck = Stream(
-            self.reward_key, pick(tally.pulls, arm), arm.astype(jnp.uint32) * _WORDS_PER_REWARD
-        )
-        reward = materialise(self.laws.draw(arm, luck).astype(jnp.float32))
-        rounding = Stream(self.policy_key, at.time, -1)
-        tally = tally.with_reward(arm, reward, self.laws.family, rounding)
+        arm = materialise(self.arm(choice, ties))
+        tally, reward = self.play(at.tally, arm, at.time)
         own = call(policy, type(policy).observe, own, self.known(tally, at.time + 1), arm, reward)
         return (
             Position(at.time + 1, tally, own, at.faulty | (arm < 0) | (arm >= self.arms)),
@@ -96,7 +92,20 @@ class Bandit(eqx.Module):
             reward,
         )
 
-    def _arm(self, choice: Array, ties: Array) -> Array:
+    def play(self, tally: Tally, arm: Array, time: Array) -> tuple[Tally, Array]:
+        """The statistics after pulling `arm`, and its reward."""
+        tally = tally.with_pull(arm)
+        # An arm's n-th pull has the same luck whenever it comes, and whichever policy makes it.
+        luck = Stream(
+            self.reward_key, pick(tally.pulls, arm), arm.astype(jnp.uint32) * _WORDS_PER_REWARD
+        )
+        reward = materialise(self.laws.draw(arm, luck).astype(jnp.float32))
+        rounding = Stream(self.policy_key, time, -1)
+        return tally.with_reward(arm, reward, self.laws.family, rounding), reward
+
+    def arm(self, choice: Array, ties: Array) -> Array:
+        """The arm that a policy's choice names."""
+        choice = jnp.asarray(choice)
         if choice.shape == (self.arms, *ties.shape):
             return argmax(choice.astype(jnp.float32), ties)
         if choice.shape in ((), ties.shape) and jnp.issubdtype(choice.dtype, jnp.integer):

@@ -21,7 +21,7 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
     """
     # Also keeps a long formula out of the reduction, where it would not be vectorised.
     scores = materialise(scores)
-    ranks = _scramble(bits + positions(scores).astype(jnp.uint32), _MULTIPLIERS)
+    ranks = tie_ranks(scores, bits)
     if len(scores) <= _SHORT_TOURNAMENT:
         nobody = (np.array(-np.inf, scores.dtype), np.uint32(0))
         top, rank = lax.reduce((scores, ranks), nobody, _better, (0,))
@@ -30,6 +30,11 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
         rank = _maximum(jnp.where(scores == top, ranks, 0))
     inverses = tuple(pow(factor, -1, 2**32) for factor in reversed(_MULTIPLIERS))
     return jnp.where(jnp.isnan(top), -1, (_scramble(rank, inverses) - bits).astype(jnp.int32))
+
+
+def tie_ranks(like: Array, bits: UInt32[Array, "..."]) -> UInt32[Array, "arms ..."]:
+    """A random order of the arms, as distinct numbers."""
+    return _scramble(bits + positions(like).astype(jnp.uint32), _MULTIPLIERS)
 
 
 def race(weights: Float[Array, "arms ..."], uniforms: Float[Array, "arms ..."]) -> Array:

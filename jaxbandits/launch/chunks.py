@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import luck_of, root_key
 from jaxbandits.engine.lanes import block_width, stack, stacking_key
+from jaxbandits.engine.pool import Pool, UnevenEpisode
 from jaxbandits.settings.base import Cost, Trial
 from jaxbandits.store.layout import Segment, run_numbers
-from jaxbandits.suite.code import code_digest
 from jaxbandits.suite.jobs import Job, Suite
 
 # A chunk grows until it is worth the Python around it, or all workers together hold this much.
 _CHUNK_OPERATIONS, _CHUNK_BLOCKS, _HELD_FLOATS = 10**9, 32, 2**23
+_POOL_FLOATS = 2**22
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,16 @@ class Chunk:
     def trial(self, suite: Suite) -> Trial:
         sizes = [segment.size for segment in self.segments]
         keys = stack([root_key(suite.seed, job.case.instance.name) for job in self.jobs], sizes)
-        return suite.setting.trial(
+        episode, score = suite.setting.trial(
             stack([job.policy.value for job in self.jobs], sizes),
             stack([job.case.laws for job in self.jobs], sizes),
             self.jobs[0].case.problem.value,
             luck_of(keys, run_numbers(self.segments)),
             suite.record,
         )
+        if isinstance(episode, UnevenEpisode):
+            episode = Pool(episode, np.arange(self.runs), self.group.lanes)
+        return Trial(episode, score)
 
     def job_of(self, lane: int) -> tuple[Job, int]:
         """A lane's job and run number."""
@@ -59,8 +64,18 @@ class Group:
     segments: list[Segment] = field(default_factory=list)
 
     @functools.cached_property
+    def lanes(self) -> int:
+        """How many runs are under way at once."""
+        return block_width(self.cost.hot_floats, self.cost.held_floats + self.cost.pooled_floats)
+
+    @functools.cached_property
     def width(self) -> int:
-        return block_width(self.cost.hot_floats, self.cost.held_floats)
+        """How many runs are compiled together: a block, or the pool that feeds one."""
+        if not self.cost.pooled_floats:
+            return self.lanes
+        return self.lanes * int(
+            np.clip(_POOL_FLOATS // (self.lanes * self.cost.held_floats), 1, _CHUNK_BLOCKS)
+        )
 
     @property
     def runs(self) -> int:
@@ -78,6 +93,10 @@ class Group:
             self.runs // workers,
         )
         lanes = self.width * int(np.clip(lanes // self.width, 1, _CHUNK_BLOCKS))
+        if self.cost.pooled_floats:
+            # Lanes idle at the end of each pool, so pools are as few and as even as can be.
+            pools = max(-(-self.runs // self.width), min(workers, self.runs // self.lanes))
+            lanes = -(-self.runs // pools)
         jobs, segments, filled = [], [], 0
         for job, (name, start, stop) in zip(self.jobs, self.segments, strict=True):
             while start < stop:
@@ -110,7 +129,7 @@ def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
         if key not in groups:
             groups[key] = Group(
                 suite.setting.cost(policy, laws, problem.value, suite.record),
-                code_digest(type(policy)) + code_digest(type(laws.family)),
+                job.policy.code + problem.code + code_digest(type(laws.family)),
             )
         groups[key].jobs.append(job)
         groups[key].segments.append(segment)

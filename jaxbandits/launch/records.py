@@ -1,5 +1,6 @@
 """What a results folder is told of its suite: the job table, the bounds and the manifest."""
 
+import dataclasses
 import importlib.metadata
 import platform
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
 from jaxbandits.arms.laws import DrawnLaws
 from jaxbandits.engine.policy import is_built_in
@@ -69,21 +71,22 @@ def bounds_table(suite: Suite) -> pa.Table:
     # Infinities are answers here. A user's family may compute with JAX, and gets float64 too.
     with np.errstate(all="ignore"), jax.enable_x64(True):
         try:
-            rows = [suite.setting.bounds(case.laws, case.problem.value) for case in cases]
+            rows = suite.setting.bounds([(case.laws, case.problem.value) for case in cases])
         except Exception as error:
-            if all(is_built_in(case.laws.family) for case in cases):
+            if all(is_built_in(case.laws.family) and not case.problem.code for case in cases):
                 raise
             cause = describe_failure(error)
             raise InputError(f"{suite.source}: a plug-in failed in the bounds: {cause}") from error
-    for name in suite.setting.bound_columns:
-        table = table.append_column(name, pa.array([row[name] for row in rows], pa.float64()))
+    for name, depth in suite.setting.bound_columns.items():
+        kind = pa.list_(pa.float64()) if depth else pa.float64()
+        table = table.append_column(name, pa.array([row[name] for row in rows], kind))
     return table
 
 
 def make_manifest(suite: Suite) -> dict[str, Any]:
     setting = suite.setting
     instances = {case.instance.name: case.instance for case in suite.cases}
-    problems = {case.problem.digest: case.problem for case in suite.cases}
+    problems = {case.problem.label: case.problem for case in suite.cases}
     return {
         "name": suite.name,
         "setting": setting.name,
@@ -92,7 +95,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "runs": suite.runs,
         "record": list(suite.record),
         "suite": suite.table,
-        "problems": [{"label": one.label, **one.value.model_dump()} for one in problems.values()],
+        "problems": [{"label": one.label, **described(one.value)} for one in problems.values()],
         "policies": [
             {
                 "variant": one.label,
@@ -115,6 +118,15 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         | {name: importlib.metadata.version(name) for name in _PACKAGES},
         "devices": {"kind": jax.devices()[0].device_kind, "cores": worker_count()},
     }
+
+
+def described(value: Any) -> Any:
+    """A problem as plain values, with the classes in it named."""
+    if isinstance(value, BaseModel):
+        return {key: described(item) for key, item in vars(value).items()}
+    return (
+        {"class": type(value).__name__, **vars(value)} if dataclasses.is_dataclass(value) else value
+    )
 
 
 def _built_in_name(suite: Suite, policy: Any) -> str | None:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from jaxbandits.engine.policy import is_built_in
 from jaxbandits.engine.rollout import compile_episode, forget_rollouts, roll_out
 from jaxbandits.errors import InputError, PolicyError
 from jaxbandits.launch.chunks import Chunk, Group
@@ -41,7 +40,7 @@ def compile_groups(suite: Suite, groups: Sequence[Group]) -> None:
         try:
             compile_episode(group.sample().trial(suite).episode, group.width, group.code)
         except Exception as error:
-            if is_built_in(job.policy.value) and is_built_in(job.case.laws.family):
+            if not group.code:
                 raise
             raise InputError(
                 f"{suite.source}: policy {job.policy.label!r} on {job.case.instance.name!r} "

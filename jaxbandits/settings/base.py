@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbandits.arms.laws import Laws
 from jaxbandits.engine.episode import Episode, Luck
-from jaxbandits.engine.policy import Policy, promises
+from jaxbandits.engine.policy import Policy
 from jaxbandits.errors import InputError
 from jaxbandits.validation import Spec
 
@@ -46,11 +46,21 @@ class Cost(NamedTuple):
     hot_floats: int  # touched in the innermost loop
     held_floats: int  # held at all, on the host or the device
     operations: int
+    # For runs of unequal length: held for each of those under way. They then share a pool of lanes.
+    pooled_floats: int = 0
+
+
+class Component(NamedTuple):
+    """A key of `[problem]` that names a class, as a policy's `name` does."""
+
+    built_in: Mapping[str, type]
+    base: type
 
 
 class Setting(abc.ABC, Generic[Problem]):
     name: ClassVar[str]
     problem_type: ClassVar[type[Spec]]
+    components: ClassVar[Mapping[str, Component]] = {}
     policy_type: ClassVar[type[Policy]]
     policies: ClassVar[Mapping[str, type[Policy]]]
     columns: ClassVar[Mapping[str, Column]]
@@ -58,7 +68,8 @@ class Setting(abc.ABC, Generic[Problem]):
     records: ClassVar[Mapping[str, Mapping[str, Column]]]
     # The column that ranks policies. Less is better.
     headline: ClassVar[str]
-    bound_columns: ClassVar[tuple[str, ...]]
+    # With how many lists deep their numbers lie.
+    bound_columns: ClassVar[Mapping[str, int]]
     # Small instances, without ties, and a problem, on which `check_policy` tries a policy.
     probe_instances: ClassVar[tuple[dict[str, Any], ...]]
     probe_problem: ClassVar[dict[str, Any]]
@@ -84,9 +95,13 @@ class Setting(abc.ABC, Generic[Problem]):
     @abc.abstractmethod
     def cost(self, policy: Any, laws: Laws, problem: Problem, record: tuple[str, ...]) -> Cost: ...
 
-    @abc.abstractmethod
     def times(self, problem: Problem) -> np.ndarray:
         """The times at which curves are recorded."""
+        return np.zeros(0, np.int64)
+
+    def bind(self, problem: Problem, laws: Laws, names: Sequence[str]) -> Problem:
+        """The problem with arms' names replaced by their numbers in this instance."""
+        return problem
 
     @abc.abstractmethod
     def trial(
@@ -95,8 +110,8 @@ class Setting(abc.ABC, Generic[Problem]):
         """Sets up runs. `policy`, `laws` and `luck` have one lane for each."""
 
     @abc.abstractmethod
-    def bounds(self, laws: Laws, problem: Problem) -> dict[str, Any]:
-        """The values of `bound_columns`, with None for what does not apply."""
+    def bounds(self, cases: Sequence[tuple[Any, Problem]]) -> list[dict[str, Any]]:
+        """For each case, the values of `bound_columns`, with None for what does not apply."""
 
     def all_columns(self, record: tuple[str, ...]) -> dict[str, Column]:
         recorded = {key: kind for name in record for key, kind in self.records[name].items()}
@@ -113,7 +128,7 @@ def ordered_sum(values: np.ndarray) -> np.ndarray:
 
 
 def check_resolution(
-    policy: Policy, means: np.ndarray, noise: float, reach: float, also: Any = ()
+    centred: bool, means: np.ndarray, noise: float, reach: float, also: Any = ()
 ) -> None:
     """Refuses means that float32 cannot tell apart, beside the largest numbers that a run meets.
 
@@ -124,7 +139,7 @@ def check_resolution(
     gaps = average.max() - average
     finest = max(noise, gaps[gaps > 0].min() if gaps.any() else np.ptp(means))
     numbers = np.append(means, also)
-    if promises(policy, "unit_free"):
+    if centred:
         if np.ptp(numbers) > reach * finest:
             raise InputError(
                 f"its means, or the prior's, span {np.ptp(numbers):.3g}, too much for float32 to "

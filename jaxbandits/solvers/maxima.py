@@ -137,7 +137,11 @@ def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "
     wins, _ = lax.scan(count, jnp.zeros_like(law.mean), jnp.asarray(blocks))
     variance = law.contrast_variance(argmax(law.mean, rng.bits()))
     behind = -law.mean * lax.rsqrt(jnp.maximum(variance, 1e-30))
-    # Birnbaum's form of the normal tail: within 20% everywhere, and safe in logarithms.
-    log_tail = -(behind**2) / 2 - jnp.log(1.25 * (behind + jnp.sqrt(behind**2 + 4)))
+    log_tail = log_normal_tail(behind)
     log_wins = jnp.where(wins > 0, jnp.log(wins + jnp.exp(log_tail)), log_tail)
     return jax.nn.log_softmax(log_wins, axis=0)
+
+
+def log_normal_tail(z: Array) -> Array:
+    """Birnbaum's form of log P(Z > z), for z >= 0: within 20%, however far out."""
+    return -(z**2) / 2 - jnp.log(1.25 * (z + jnp.sqrt(z**2 + 4)))

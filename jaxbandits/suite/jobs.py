@@ -1,14 +1,15 @@
 """A validated suite, and its jobs: one for each problem, policy and instance."""
 
 import collections
+import dataclasses
 import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 from jaxbandits.arms.laws import Laws
+from jaxbandits.engine.code import code_digest
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Setting
-from jaxbandits.suite.code import code_digest
 from jaxbandits.suite.digests import digest
 from jaxbandits.suite.instance import Instance
 from jaxbandits.suite.mistakes import Mistakes
@@ -70,11 +71,20 @@ def make_cases(
                         "none of its series is long enough for [problem]; ask for less"
                     )
                 cases += [
-                    Case(one, problem, laws, digests[one.name] + problem.digest)
+                    _case(setting, one, problem, laws, digests[one.name])
                     for one, laws in fitted
                     if laws is not None
                 ]
     return cases
+
+
+def _case(
+    setting: Setting[Any], instance: Instance, problem: Variant, laws: Laws, own: str
+) -> Case:
+    bound = setting.bind(problem.value, laws, instance.arm_names)
+    if bound is not problem.value:
+        problem = dataclasses.replace(problem, value=bound, digest=digest(bound, problem.code))
+    return Case(instance, problem, laws, own + problem.digest)
 
 
 def make_jobs(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from jaxbandits.engine.code import code_digest
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings import SETTINGS
 from jaxbandits.settings.base import Setting
@@ -17,7 +18,7 @@ from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
 from jaxbandits.suite.mistakes import Mistakes
-from jaxbandits.suite.policies import read_policy
+from jaxbandits.suite.policies import read_component, read_policy
 from jaxbandits.suite.shipped import shipped_suites
 from jaxbandits.suite.sweeps import Variant, expand
 from jaxbandits.validation import Spec, parse
@@ -120,9 +121,18 @@ def _read_tables(
                 )
     with mistakes.at("problem"):
         for values, swept in expand(top.problem):
+            parts = {
+                key: read_component(values[key], key, component, context.folder)
+                for key, component in setting.components.items()
+                if key in values
+            }
+            values, code = (
+                values | parts,
+                "".join(code_digest(type(part)) for part in parts.values()),
+            )
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))
-            problems.append(Variant(problem, "", swept, digest(problem)))
+            problems.append(Variant(problem, "", swept, digest(problem, code), code))
         if len({problem.digest for problem in problems}) < len(problems):
             raise InputError("sweep: gives the same problem twice; remove one")
     for index, table in enumerate(top.instances):

@@ -6,10 +6,7 @@ import functools
 import hashlib
 import importlib
 import inspect
-import os
-import site
 import sys
-import sysconfig
 import traceback
 import types
 import typing
@@ -17,16 +14,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jaxbandits.engine.code import LIBRARIES, user_file
 from jaxbandits.errors import InputError, suggest
 
 Base = TypeVar("Base")
 
-_LIBRARIES = (
-    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
-    site.getusersitepackages(),
-    *site.getsitepackages(),
-    str(Path(__file__).parents[1]) + os.sep,
-)
 # For each user's module that a suite has loaded: the hash of the source that is running.
 _loaded: dict[str, str] = {}
 
@@ -101,12 +93,6 @@ def _forget_outdated(name: str, folder: Path) -> None:
         _loaded.clear()
 
 
-def user_file(module: Any) -> Path | None:
-    """The module's file, unless it belongs to Python, an installed package or jaxbandits."""
-    path = getattr(module, "__file__", None)
-    return Path(path) if isinstance(path, str) and not path.startswith(_LIBRARIES) else None
-
-
 def _file_hash(path: Path | None) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path and path.is_file() else ""
 
@@ -114,7 +100,7 @@ def _file_hash(path: Path | None) -> str:
 def describe_failure(error: BaseException) -> str:
     """An exception in one line, with the place in the user's code where it arose."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith((*_LIBRARIES, "<frozen"))]
+    own = [frame for frame in frames if not frame.filename.startswith((*LIBRARIES, "<frozen"))]
     # The outermost frames are whoever called us, not the plug-in.
     inner = [frame for frame in own if frames.index(frame) > 0]
     place = f" ({inner[-1].filename}, line {inner[-1].lineno})" if inner else ""

@@ -1,4 +1,4 @@
-"""A `[[policies]]` table to one policy for each combination of its sweep."""
+"""A `[[policies]]` table to its policies, and other tables that name a class to their objects."""
 
 import dataclasses
 import functools
@@ -10,9 +10,9 @@ import pydantic
 
 from jaxbandits.arms.families import FEATURES
 from jaxbandits.arms.stats import KEPT
+from jaxbandits.engine.code import code_digest
 from jaxbandits.errors import InputError, suggest
-from jaxbandits.settings.base import Setting
-from jaxbandits.suite.code import code_digest
+from jaxbandits.settings.base import Component, Setting
 from jaxbandits.suite.digests import digest
 from jaxbandits.suite.plugins import find_class, parameters
 from jaxbandits.suite.sweeps import Variant, expand
@@ -33,18 +33,10 @@ def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> l
     _check_declarations(cls, table)
     variants = []
     for values, swept in expand({k: v for k, v in table.items() if k not in ("name", "label")}):
-        chosen = vars(parse(_model(cls), values, also=("name", "label", "sweep")))
-        try:
-            policy = cls(**chosen)
-        except dataclasses.FrozenInstanceError:
-            raise InputError(
-                "declare parameters as fields, as in `c: float = 1.0`, not in __init__"
-            ) from None
-        except (ValueError, TypeError) as error:
-            raise InputError(str(error)) from None
+        policy = build(cls, values, also=("name", "label", "sweep"))
         # A parameter left unset adds nothing, so that new optional ones orphan no results.
-        given = {key: value for key, value in chosen.items() if value is not None}
-        variants.append(Variant(policy, label, swept, digest(cls.__name__, given, code)))
+        given = {key: value for key, value in vars(policy).items() if value is not None}
+        variants.append(Variant(policy, label, swept, digest(cls.__name__, given, code), code))
     return variants
 
 
@@ -61,6 +53,30 @@ def _check_declarations(cls: type, table: dict[str, Any]) -> None:
         for name in listed:
             if name not in known:
                 raise InputError(f"{cls.__name__}.{key} has {name!r}; {suggest(str(name), known)}")
+
+
+def read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
+    """A name, or a table with a `name` and parameters, as an object of the class named."""
+    table = dict(value) if isinstance(value, dict) else {"name": value}
+    try:
+        if "name" not in table:
+            raise InputError(lacking(table, "name") or "name: this key is missing; add it")
+        cls: type = find_class(table.pop("name"), component.built_in, component.base, folder, key)
+        return build(cls, table, also=("name",))
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:
+    chosen = vars(parse(_model(cls), values, also))
+    try:
+        return cls(**chosen)
+    except dataclasses.FrozenInstanceError:
+        raise InputError(
+            "declare parameters as fields, as in `c: float = 1.0`, not in __init__"
+        ) from None
+    except (ValueError, TypeError) as error:
+        raise InputError(str(error)) from None
 
 
 @functools.cache

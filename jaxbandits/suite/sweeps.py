@@ -21,6 +21,8 @@ class Variant:
     name: str
     swept: dict[str, Shown]
     digest: str
+    # The fingerprint of any code of the user's in it.
+    code: str = ""
 
     @property
     def label(self) -> str:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxbandits.analysis.results import Results
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the rounds apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
@@ -46,6 +48,7 @@ class Panel:
     bounds: pd.DataFrame
     baseline: str | None
     looks: dict[str, dict[str, str]]
+    results: Results
 
 
 def policy_looks(variants: Sequence[str], baseline: str | None) -> dict[str, dict[str, str]]:

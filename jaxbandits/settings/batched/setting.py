@@ -1,5 +1,6 @@
 """The batched setting: what it accepts, and how its runs are set up and scored."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -48,7 +49,7 @@ class Batched(Setting[BatchedProblem]):
     }
     records: ClassVar = {"allocation": {"allocation": Column("int64", 2)}}
     headline = "simple_regret"
-    bound_columns = ("uniform_simple_regret",)
+    bound_columns: ClassVar = {"uniform_simple_regret": 0}
     probe_instances = (
         {"family": "bernoulli", "means": [0.2, 0.9, 0.1]},
         {"family": "gaussian", "means": [0.0, 2.0, -0.5]},
@@ -91,7 +92,9 @@ class Batched(Setting[BatchedProblem]):
         if isinstance(family := laws.family, Gaussian):
             noise = family.sigma.min() / problem.batches.max() ** 0.5
             prior = problem.prior.mean if problem.prior else ()
-            check_resolution(policy, laws.typical_means(), noise, _REACH, prior)
+            check_resolution(
+                promises(policy, "unit_free"), laws.typical_means(), noise, _REACH, prior
+            )
         if _correlated(policy) and problem.batches.max() == 1:
             raise InputError(
                 'a batch of one unit cannot tell its arm from its epoch; set time_effects = "none"'
@@ -149,24 +152,28 @@ class Batched(Setting[BatchedProblem]):
         )
         return Trial(episode, lambda result: _score(means, result))
 
-    def bounds(self, laws: Laws, problem: BatchedProblem) -> dict[str, Any]:
-        each = problem.batches / laws.arms
-        # Whole units are as good as equal shares where they divide evenly, or are many.
-        if not isinstance(laws.family, Gaussian) or np.any((each % 1 != 0) & (each < 100)):
-            return {"uniform_simple_regret": None}
-        variance = np.broadcast_to(laws.family.sigma**2, (problem.epochs, laws.arms))
-        noise = np.sqrt((variance / each[:, None]).sum(axis=0)) / problem.epochs
-        mean, spread = np.zeros((2, laws.arms))
-        if isinstance(laws, ReplayedExperiment):
-            mean[1], spread[2:] = laws.effect.mean(), abs(laws.effect.mean())
-        elif isinstance(laws, FamilyLaws | EpochLaws):
-            mean = np.atleast_2d(laws.means).mean(axis=0)
-        return {"uniform_simple_regret": selection_regret(mean, spread, noise)}
+    def bounds(self, cases: Sequence[tuple[Any, BatchedProblem]]) -> list[dict[str, Any]]:
+        return [{"uniform_simple_regret": _uniform_regret(*case)} for case in cases]
 
     def unit(self, laws: Laws) -> float:
         if isinstance(laws, ReplayedExperiment):
             return float(np.sqrt(laws.control_variance.mean()))
         return 1.0
+
+
+def _uniform_regret(laws: Laws, problem: BatchedProblem) -> float | None:
+    each = problem.batches / laws.arms
+    # Whole units are as good as equal shares where they divide evenly, or are many.
+    if not isinstance(laws.family, Gaussian) or np.any((each % 1 != 0) & (each < 100)):
+        return None
+    variance = np.broadcast_to(laws.family.sigma**2, (problem.epochs, laws.arms))
+    noise = np.sqrt((variance / each[:, None]).sum(axis=0)) / problem.epochs
+    mean, spread = np.zeros((2, laws.arms))
+    if isinstance(laws, ReplayedExperiment):
+        mean[1], spread[2:] = laws.effect.mean(), abs(laws.effect.mean())
+    elif isinstance(laws, FamilyLaws | EpochLaws):
+        mean = np.atleast_2d(laws.means).mean(axis=0)
+    return selection_regret(mean, spread, noise)
 
 
 def _correlated(policy: BatchedPolicy) -> bool:

@@ -1,14 +1,13 @@
 """The regret setting: what it accepts, and how its runs are set up and scored."""
 
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from jaxbandits.arms.bounded import Bounded
-from jaxbandits.arms.families import Gaussian
-from jaxbandits.arms.laws import DrawnLaws, Laws, StationaryLaws
+from jaxbandits.arms.laws import Laws, StationaryLaws
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit, PullPolicy
@@ -20,24 +19,27 @@ from jaxbandits.settings.base import (
     Scores,
     Setting,
     Trial,
-    check_resolution,
     ordered_sum,
+)
+from jaxbandits.settings.pulling import (
+    MAX_PULLS,
+    PROBE_INSTANCES,
+    PULL_FAULT,
+    cells,
+    check_rule,
+    stationary,
 )
 from jaxbandits.settings.regret.episode import RegretEpisode
 from jaxbandits.settings.regret.policies import POLICIES
 from jaxbandits.validation import Spec
 
-MAX_HORIZON = 2 * 10**9
 MAX_TRACED_HORIZON = 10**7
-# Thousands of rewards are summed in float32 before the sum is settled.
-_REACH = 2000
 _POINTS_PER_DECADE = 8
 _POINTS_PER_SHAPE = 48
-_NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built-in family"}
 
 
 class RegretProblem(Spec):
-    horizon: Annotated[int, Field(ge=1, le=MAX_HORIZON)]
+    horizon: Annotated[int, Field(ge=1, le=MAX_PULLS)]
 
 
 class Regret(Setting[RegretProblem]):
@@ -52,20 +54,10 @@ class Regret(Setting[RegretProblem]):
         "trace": {"trace_arm": Column("int32", 1), "trace_reward": Column("float64", 1)}
     }
     headline = "regret"
-    bound_columns = ("lai_robbins",)
-    probe_instances = (
-        {"family": "bernoulli", "means": [0.2, 0.9, 0.1]},
-        {"family": "gaussian", "means": [0.0, 2.0, -0.5]},
-        {"family": "poisson", "means": [0.5, 3.0, 0.0]},
-        {"family": "exponential", "means": [1.0, 8.0, 0.5]},
-        {
-            "family": "finite",
-            "support": [0, 0.5, 1],
-            "probabilities": [[0.5, 0.5, 0], [0, 0.25, 0.75], [1, 0, 0]],
-        },
-    )
+    bound_columns: ClassVar = {"lai_robbins": 0}
+    probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"horizon": 60}
-    fault = "returned a NaN score or an arm that does not exist, or was paid NaN or infinity"
+    fault = PULL_FAULT
     revision = 1
 
     def check_problem(self, problem: RegretProblem, record: tuple[str, ...]) -> None:
@@ -73,30 +65,21 @@ class Regret(Setting[RegretProblem]):
             raise InputError(f'horizon: should be at most {MAX_TRACED_HORIZON:,} to record "trace"')
 
     def fit(self, laws: Laws, problem: RegretProblem) -> Laws:
-        if not isinstance(laws, StationaryLaws | DrawnLaws):
-            raise InputError("its means change by epoch, which only the batched setting allows")
-        return laws
+        return stationary(laws)
 
     def check(self, policy: PullPolicy, laws: Laws, problem: RegretProblem) -> None:
-        if isinstance(laws.family, Gaussian) and not promises(policy, "unit_free"):
-            check_resolution(policy, laws.typical_means(), laws.family.sigma.min(), _REACH)
-        for feature in policy.needs:
-            if not laws.family.offers(feature):
-                need = _NEEDS.get(feature, f"a family that defines {feature}")
-                raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
+        check_rule(policy, laws, promises(policy, "unit_free"))
 
     def cost(
         self, policy: PullPolicy, laws: Laws, problem: RegretProblem, record: tuple[str, ...]
     ) -> Cost:
-        family, cells = laws.family, laws.arms
-        if "histogram" in policy.keeps and isinstance(family, Bounded):
-            cells *= len(family.support)
+        counts = cells(policy, laws)
         held = (
-            8 * (cells + laws.floats)
+            8 * (counts + laws.floats)
             + 4 * _POINTS_PER_SHAPE
             + 8 * problem.horizon * ("trace" in record)
         )
-        return Cost(4 * laws.arms, held, problem.horizon * (cells + 4) * 10)
+        return Cost(4 * laws.arms, held, problem.horizon * (counts + 4) * 10)
 
     def times(self, problem: RegretProblem) -> np.ndarray:
         return _times(problem.horizon)
@@ -135,13 +118,17 @@ class Regret(Setting[RegretProblem]):
 
         return Trial(episode, score)
 
-    def bounds(self, laws: Any, problem: RegretProblem) -> dict[str, Any]:
-        means = laws.means
-        gaps, distances = means.max() - means, laws.distance_to(means.max())
-        if distances is None:
-            return {"lai_robbins": None}
-        worse = gaps > laws.rounding
-        return {"lai_robbins": float((gaps[worse] / distances[worse]).sum())}
+    def bounds(self, cases: Sequence[tuple[Any, RegretProblem]]) -> list[dict[str, Any]]:
+        return [{"lai_robbins": _floor(laws)} for laws, _ in cases]
+
+
+def _floor(laws: StationaryLaws) -> float | None:
+    means = laws.means
+    gaps, distances = means.max() - means, laws.distance_to(means.max())
+    if distances is None:
+        return None
+    worse = gaps > laws.rounding
+    return float((gaps[worse] / distances[worse]).sum())
 
 
 @functools.cache

@@ -8,15 +8,29 @@ import contextlib
 import functools
 import hashlib
 import numbers
+import os
+import site
 import sys
+import sysconfig
 import types
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxbandits.suite.plugins import user_file
-
+LIBRARIES = (
+    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+    str(Path(__file__).parents[1]) + os.sep,
+)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
+
+
+def user_file(module: Any) -> Path | None:
+    """The module's file, unless it belongs to Python, an installed package or jaxbandits."""
+    path = getattr(module, "__file__", None)
+    return Path(path) if isinstance(path, str) and not path.startswith(LIBRARIES) else None
 
 
 def code_digest(cls: type) -> str:

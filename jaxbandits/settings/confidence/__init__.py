@@ -1,0 +1,1 @@
+"""Answering a question about the means as soon as the answer is certain enough."""

@@ -1,0 +1,192 @@
+"""Questions about single arms."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field
+
+from jaxbandits.arms.families import Family
+from jaxbandits.errors import InputError
+from jaxbandits.kernels.arrays import leading, materialise, one_hot, positions
+from jaxbandits.kernels.choice import argmax, tie_ranks
+from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases, side
+from jaxbandits.settings.confidence.closest import meeting, pooled
+from jaxbandits.settings.confidence.question import (
+    EACH,
+    FIRST_OF_PAIR,
+    SECOND_OF_PAIR,
+    Answer,
+    Means,
+    Question,
+    arm_number,
+    marked,
+)
+from jaxbandits.validation import Number, Positive
+
+Span = tuple[float, float]
+
+
+class Ranking(Question):
+    """The answer is some of the best arms, and each case swaps one of them with one of the rest."""
+
+    def answer(self, means: Means) -> Answer:
+        return self.leading(means, jnp.uint32(0))
+
+    def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
+        rest = np.where(answers, -np.inf, means).max(axis=0)
+        return np.where(answers, means, np.inf).min(axis=0) >= rest - rounding
+
+    def pairs(self, answer: Answer) -> tuple[Arms, Arms, Array]:
+        """The arms inside the answer, those outside, and which pairs of them arise."""
+        raise NotImplementedError
+
+    def pair(self, case: Array, answer: Answer) -> tuple[Array, Array]:
+        """A case's two arms: the one inside the answer, and its challenger."""
+        raise NotImplementedError
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        inside, outside, arise = self.pairs(answer)
+        # The answer may be a posterior draw's, and already overturned by the means.
+        ahead = inside.take(means) > outside.take(means)
+        sides = pooled(family, means, weights, inside, outside)
+        sides_ahead = (
+            one._replace(divergence=jnp.where(ahead, one.divergence, 0)) for one in sides
+        )
+        return Alternatives(weights, Cases(tuple(sides_ahead), arise))
+
+
+class BestArm(Ranking):
+    """Which arm has the highest mean?"""
+
+    most_arms: ClassVar[int] = 2000
+
+    def leading(self, means: Means, bits: Array) -> Answer:
+        return one_hot(materialise(argmax(means, bits)), means)
+
+    def pairs(self, answer: Answer) -> tuple[Arms, Arms, Array]:
+        return marked(answer), EACH, ~answer
+
+    def pair(self, case: Array, answer: Answer) -> tuple[Array, Array]:
+        return (positions(answer) * answer).sum(axis=0), case
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return arms - 1, 2
+
+
+class TopM(Ranking):
+    """Which m arms have the highest means?"""
+
+    m: Annotated[int, Field(ge=1)]
+
+    def leading(self, means: Means, bits: Array) -> Answer:
+        means, ranks = materialise(means), tie_ranks(means, bits)
+        tied = (means[:, None] == means[None]) & (ranks[:, None] > ranks[None])
+        return ((means[:, None] > means[None]) | tied).sum(axis=0) < self.m
+
+    def pairs(self, answer: Answer) -> tuple[Arms, Arms, Array]:
+        return FIRST_OF_PAIR, SECOND_OF_PAIR, answer[:, None] & ~answer[None]
+
+    def pair(self, case: Array, answer: Answer) -> tuple[Array, Array]:
+        return case // len(answer), case % len(answer)
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return self.m * (arms - self.m), 2
+
+    def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
+        if self.m >= arms:
+            raise InputError(f"problem.question.m: should be less than the {arms} arms")
+        return self
+
+
+class BetterThanControl(Question):
+    """Which arms are at least as good as the control?"""
+
+    most_arms: ClassVar[int] = 2000
+    control: Any = 0
+
+    def answer(self, means: Means) -> Answer:
+        return means >= means[self.control]
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        control = one_hot(self.control, means)
+        return Alternatives(
+            weights, Cases(pooled(family, means, weights, marked(control), EACH), ~control)
+        )
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return arms - 1, 2
+
+    def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
+        return dataclasses.replace(self, control=arm_number(self.control, arms, names, "control"))
+
+
+class AboveThreshold(Question):
+    """Which arms have a mean of at least the threshold?"""
+
+    most_arms: ClassVar[int] = 2000
+    threshold: Number
+
+    def answer(self, means: Means) -> Answer:
+        return means >= self.threshold
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        moved = jnp.broadcast_to(self.threshold, means.shape)[None]
+        return Alternatives(
+            weights, Cases((side(EACH, family, means, moved),), jnp.ones_like(answer))
+        )
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return arms, 1
+
+    def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
+        if not span[0] < self.threshold < span[1]:
+            raise InputError(
+                "problem.question.threshold: should lie strictly between "
+                f"{span[0]:g} and {span[1]:g}"
+            )
+        return self
+
+    def rescaled(self, origin: Any, unit: Any) -> Self:
+        return dataclasses.replace(self, threshold=(self.threshold - origin) / unit)
+
+
+class NearOptimal(Question):
+    """Which arms are within epsilon of the best?"""
+
+    epsilon: Positive
+
+    def answer(self, means: Means) -> Answer:
+        return means >= means.max(axis=0) - self.epsilon
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        others = leading(~jnp.eye(len(means), dtype=bool), means[None])
+        # A good arm falls behind some other arm, or a poor one catches up with all the others.
+        behind = meeting(family, means, weights, SECOND_OF_PAIR, FIRST_OF_PAIR, -self.epsilon)
+        rest = Arms(lambda values: values[:, None], others)
+        caught_up = meeting(family, means, weights, EACH, rest, self.epsilon)
+        return Alternatives(
+            weights, Cases(behind, answer[:, None] & others), Cases(caught_up, ~answer)
+        )
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return arms, arms
+
+    def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
+        if self.epsilon >= span[1] - span[0]:
+            raise InputError("problem.question.epsilon: should be less than the range of the means")
+        return self
+
+    def rescaled(self, origin: Any, unit: Any) -> Self:
+        return dataclasses.replace(self, epsilon=self.epsilon / unit)

@@ -1,0 +1,166 @@
+"""Questions about groups of arms. The answer flags the first arm of the winning group."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field
+
+from jaxbandits.arms.divergences import namespace
+from jaxbandits.arms.families import FAMILIES, Family, Gaussian
+from jaxbandits.errors import InputError
+from jaxbandits.kernels.arrays import leading, materialise, one_hot
+from jaxbandits.kernels.choice import argmax
+from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases
+from jaxbandits.settings.confidence.closest import balanced, meeting
+from jaxbandits.settings.confidence.question import (
+    EACH,
+    FIRST_OF_PAIR,
+    Answer,
+    Means,
+    Question,
+    arm_number,
+)
+
+
+class GroupQuestion(Question):
+    groups: Annotated[list[Annotated[list[Any], Field(min_length=1)]], Field(min_length=2)]
+
+    @abc.abstractmethod
+    def score(self, members: Any) -> Any:
+        """A group's worth, from its members' means on axis 0."""
+
+    def scores(self, means: Any) -> Any:
+        return namespace(means).stack([self.score(means[np.array(group)]) for group in self.groups])
+
+    def table(self, like: Array, place: int | slice = slice(None)) -> Array:
+        """Which arms (rows) are in which groups (columns), at `place` within them."""
+        table = np.zeros((len(like), len(self.groups)), bool)
+        for column, group in enumerate(self.groups):
+            table[group[place], column] = True
+        return leading(jnp.asarray(table), like[None])
+
+    def winner(self, answer: Answer) -> Array:
+        return (self.table(answer, 0) & answer[:, None]).any(axis=0)
+
+    def answer(self, means: Means) -> Answer:
+        return self.leading(means, jnp.uint32(0))
+
+    def leading(self, means: Means, bits: Array) -> Answer:
+        scores = self.scores(means)
+        return (
+            self.table(means, 0) & one_hot(materialise(argmax(scores, bits)), scores)[None]
+        ).any(axis=1)
+
+    def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
+        scores, chosen = self.scores(means), answers[[group[0] for group in self.groups]]
+        return np.where(chosen, scores, -np.inf).max(axis=0) >= scores.max(axis=0) - rounding
+
+    def bind(
+        self, family: Family, span: tuple[float, float], arms: int, names: Sequence[str]
+    ) -> Self:
+        groups = [
+            [arm_number(arm, arms, names, "groups") for arm in group] for group in self.groups
+        ]
+        if len(set().union(*groups)) < sum(map(len, groups)):
+            raise InputError("problem.question.groups: has an arm twice; groups should not overlap")
+        return dataclasses.replace(self, groups=groups)
+
+
+class WinningSide(GroupQuestion):
+    """Which group has the best arm?"""
+
+    def score(self, members: Any) -> Any:
+        return members.max(axis=0)
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        # An arm of another group catches up with all of the winners.
+        table = self.table(means)
+        inside = (table & self.winner(answer)[None]).any(axis=1)
+        winners = Arms(lambda values: values[:, None], inside[:, None])
+        sides = meeting(family, means, weights, EACH, winners)
+        return Alternatives(weights, Cases(sides, table.any(axis=1) & ~inside))
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return len(self.groups) - 1, 1 + max(map(len, self.groups))
+
+
+class RobustBest(GroupQuestion):
+    """Which group's worst arm is best?"""
+
+    most_arms: ClassVar[int] = 64
+
+    def score(self, members: Any) -> Any:
+        return members.min(axis=0)
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        # All of another group catch up with one of the winners.
+        table, winner = self.table(means), self.winner(answer)
+        inside = (table & winner[None]).any(axis=1)
+        size = max(map(len, self.groups))
+        members = np.array([np.resize(group, size) for group in self.groups]).T
+        present = np.arange(size)[:, None] < np.array([len(group) for group in self.groups])
+        rivals = Arms(
+            lambda values: values[members][:, None],
+            leading(jnp.asarray(present[:, None]), means[None, None]),
+        )
+        sides = meeting(family, means, weights, rivals, FIRST_OF_PAIR)
+        return Alternatives(weights, Cases(sides, inside[:, None] & ~winner[None]))
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return len(self.groups) - 1, 1 + max(map(len, self.groups))
+
+
+class LargestProfit(GroupQuestion):
+    """In which pair does the first arm exceed the second by most?"""
+
+    def score(self, members: Any) -> Any:
+        return members[0] - members[1]
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        winner = self.winner(answer)
+
+        def of_groups(place: int) -> Arms:
+            table = self.table(means, place)
+            return Arms(lambda values: jnp.where(table, values[:, None], 0).sum(axis=0)[None])
+
+        def of_winner(arms: Arms) -> Arms:
+            return Arms(
+                lambda values: jnp.where(winner[None], arms.take(values), 0).sum(
+                    axis=1, keepdims=True
+                )
+            )
+
+        income, cost = of_groups(0), of_groups(1)
+        # Only `last` can go where a divergence is not strictly convex, as a Poisson one is from 0
+        # and an exponential one far above its mean. So each of the two takes that place in turn.
+        orders = [(income, of_winner(cost)), (of_winner(cost), income)][
+            : 1 + (not isinstance(family, Gaussian))
+        ]
+        kinds = (
+            Cases(balanced(family, means, weights, *order, of_winner(income), cost), ~winner)
+            for order in orders
+        )
+        return Alternatives(weights, *kinds)
+
+    def witnesses(self, arms: int) -> tuple[int, int]:
+        return len(self.groups) - 1, 4
+
+    def bind(
+        self, family: Family, span: tuple[float, float], arms: int, names: Sequence[str]
+    ) -> Self:
+        if any(len(group) != 2 for group in self.groups):
+            raise InputError("problem.question.groups: should be pairs, for largest_profit")
+        if not isinstance(family, tuple(FAMILIES.values())):
+            raise InputError("problem.question: largest_profit needs a built-in family")
+        return super().bind(family, span, arms, names)

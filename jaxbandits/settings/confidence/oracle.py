@@ -1,0 +1,120 @@
+"""Characteristic times and oracle weights, in float64 on the CPU, with a certified gap."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandits.arms.families import Family
+from jaxbandits.engine.lanes import stack, stacking_key
+from jaxbandits.engine.policy import is_built_in
+from jaxbandits.engine.rollout import compiler_options
+from jaxbandits.kernels.arrays import each_run
+from jaxbandits.settings.confidence.alternatives import Alternatives
+from jaxbandits.settings.confidence.evidence import nonparametric_alternatives
+from jaxbandits.settings.confidence.question import Question
+from jaxbandits.solvers.saddle import Bracket, finish, solve
+
+_GAP = 2e-6
+_STEPS = 1500
+# A divergence below this comes from the rounding of means that tie.
+_TIED = 1e-26
+
+
+class Truth(eqx.Module):
+    """An instance in standard units, with a last axis over instances once stacked."""
+
+    question: Question
+    family: Family
+    means: Any
+    # Tells apart versions of a user's code, which must each be compiled.
+    code: str = ""
+    # Atoms and their probabilities, for the best arm among any laws on [0, 1].
+    law: tuple[Any, Any] | None = None
+
+    def alternatives(self, weights: Array) -> Alternatives:
+        answer = self.question.answer(self.means)
+        if self.law is not None:
+            return nonparametric_alternatives(*self.law, weights, answer)
+        return self.question.alternatives(self.family, self.means, weights, answer)
+
+
+class Oracle(NamedTuple):
+    characteristic_time: float
+    weights: np.ndarray | None
+    gap: float
+
+
+def oracles(truths: Sequence[Truth]) -> list[Oracle]:
+    """Instances of one shape are solved side by side."""
+    shapes: dict[Any, list[int]] = {}
+    for index, truth in enumerate(truths):
+        shapes.setdefault(stacking_key(truth), []).append(index)
+    found = {}
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        for indices in shapes.values():
+            first = truths[indices[0]]
+            # A fixed width, so that an instance's result does not depend on its company.
+            width = 64 if len(first.means) <= 12 and first.law is None else 1
+            for start in range(0, len(indices), width):
+                block = [truths[index] for index in indices[start : start + width]]
+                brackets = _compiled(
+                    _solve, stack(block, [1] * (len(block) - 1) + [width - len(block) + 1])
+                )
+                for lane, truth in enumerate(block):
+                    bracket = Bracket(*(np.asarray(part)[..., lane] for part in brackets))
+                    found[indices[start + lane]] = _certified(truth, bracket)
+    return [found[index] for index in range(len(truths))]
+
+
+def _certified(truth: Truth, bracket: Bracket) -> Oracle:
+    if bracket.lower < _TIED:
+        return Oracle(np.inf, None, 0.0)
+    if bracket.gap > _GAP:
+        own = jax.tree.map(lambda leaf: np.float64(leaf) if type(leaf) is float else leaf, truth)
+        bracket = finish(
+            lambda weights: np.asarray(_compiled(_cuts, own, weights)), bracket, 10 * _GAP
+        )
+    return Oracle(float(1 / bracket.lower), bracket.weights, abs(float(bracket.gap)))
+
+
+def _solve(truth: Truth) -> Bracket:
+    def one(truth: Truth) -> Bracket:
+        def respond(weights: Array) -> tuple[Array, Any]:
+            cases = truth.alternatives(weights)
+            return cases.costs, cases.divergences
+
+        return solve(respond, truth.means, _STEPS, _GAP)
+
+    return (
+        one(truth)
+        if is_built_in(truth.question) and is_built_in(truth.family)
+        else each_run(one, truth)
+    )
+
+
+def _cuts(truth: Truth, weights: Array) -> Array:
+    cases = truth.alternatives(weights)
+    cheapest = jnp.argsort(cases.costs)[: 2 * len(weights)]
+    cheapest = jnp.where(jnp.isfinite(cases.costs[cheapest]), cheapest, cheapest[0])
+    return jax.vmap(cases.divergences)(jax.nn.one_hot(cheapest, len(cases.costs)))
+
+
+def _compiled(function: Any, truth: Truth, *arguments: Any) -> Any:
+    arrays, rest = eqx.partition(truth, eqx.is_array)
+    leaves, structure = jax.tree.flatten(rest)
+    return _jitted(function, structure, tuple(leaves))(arrays, *arguments)
+
+
+@functools.lru_cache(maxsize=64)
+def _jitted(function: Any, structure: Any, leaves: tuple[Any, ...]) -> Any:
+    rest = jax.tree.unflatten(structure, leaves)
+    return jax.jit(
+        lambda arrays, *more: function(eqx.combine(arrays, rest), *more),
+        compiler_options=compiler_options(),
+    )

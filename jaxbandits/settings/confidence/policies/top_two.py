@@ -1,0 +1,126 @@
+"""Rules that pull one of two arms: a leader, or the rival most likely to beat it."""
+
+from typing import Annotated, Any, Literal
+
+import jax.numpy as jnp
+from jax import Array
+from pydantic import Field
+
+from jaxbandits.kernels.arrays import materialise, one_hot, pick
+from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.confidence.alternatives import Alternatives
+from jaxbandits.settings.confidence.evidence import Evidence
+from jaxbandits.settings.confidence.policy import SamplingRule
+from jaxbandits.settings.confidence.question import Answer
+from jaxbandits.solvers.maxima import log_normal_tail
+
+
+class EBTC(SamplingRule):
+    """Top two: the best mean leads, and the rival with the least evidence against it challenges.
+
+    The leader is pulled with probability beta, or with `coin = "ids"` its share of that evidence.
+    """
+
+    ranks = True
+    beta: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    coin: Literal["beta", "ids"] = "beta"
+
+    def lead(self, evidence: Evidence, rng: Stream) -> tuple[Answer, Alternatives]:
+        return evidence.answer, evidence.at_counts
+
+    def threat(self, evidence: Evidence, answer: Answer, cases: Alternatives, rng: Stream) -> Array:
+        """A score for each pair of a leader and a rival."""
+        return -cases.costs
+
+    def choose(self, state: Any, evidence: Evidence, rng: Stream) -> tuple[Array, Any]:
+        answer, cases = self.lead(evidence, rng)
+        case = materialise(argmax(self.threat(evidence, answer, cases, rng), rng.bits()))
+        leader, challenger = evidence.question.pair(case, answer)  # type: ignore[attr-defined]
+        chance: Any = self.beta
+        if self.coin == "ids":
+            count = evidence.arms.count
+            parts = materialise(count * cases.divergences(one_hot(case, cases.costs)))
+            # At a tie both parts vanish, and their ratio tends to that of the counts.
+            tied = pick(count, challenger) / (pick(count, leader) + pick(count, challenger))
+            chance = jnp.where(parts.sum(axis=0) > 0, pick(parts, leader) / parts.sum(axis=0), tied)
+        return jnp.where(rng.uniform() < chance, leader, challenger), state
+
+
+class EBTCI(EBTC):
+    """EB-TC, with log n added to a rival's evidence, so none is starved (Jourdan et al., 2022)."""
+
+    def threat(self, evidence: Evidence, answer: Answer, cases: Alternatives, rng: Stream) -> Array:
+        return -cases.costs - cases.over_arms(materialise(jnp.log(evidence.arms.count)))
+
+
+class NonparametricTopTwo(EBTCI):
+    """EB-TCI for any laws on a range: it samples and stops by K_inf (Jourdan et al., 2022)."""
+
+    needs = ("histogram",)
+    keeps = ("histogram",)
+
+
+class T3C(EBTC):
+    """EB-TC, with a draw from the posterior as the leader (Shang et al., 2020)."""
+
+    needs = ("posterior_draw",)
+
+    def draw(self, evidence: Evidence, rng: Stream) -> Array:
+        arms = evidence.arms
+        return materialise(arms.family.posterior_draw(arms.count, arms.total, rng))
+
+    def lead(self, evidence: Evidence, rng: Stream) -> tuple[Answer, Alternatives]:
+        answer = evidence.question.leading(self.draw(evidence, rng), rng.bits())
+        return answer, evidence.alternatives(evidence.arms.count, answer)
+
+
+class TTTS(T3C):
+    """Top-two Thompson sampling (Russo, 2020): the challenger wins a redraw that the leader loses.
+
+    One redraw is tried. If the leader wins it too, waiting could take exp(evidence) more, so the
+    challenger is drawn by its chance of beating the leader, in logarithms.
+    """
+
+    def threat(self, evidence: Evidence, answer: Answer, cases: Alternatives, rng: Stream) -> Array:
+        redraw = self.draw(evidence, rng)
+        upset = jnp.where(
+            jnp.isfinite(cases.costs), cases.over_arms(jnp.where(answer, -redraw, redraw)), -jnp.inf
+        )
+        upset = materialise(upset)
+        gumbel = -jnp.log(-jnp.log(rng.uniform(upset.shape)))
+        return jnp.where(
+            upset.max(axis=0) > 0, upset, log_normal_tail(jnp.sqrt(2 * cases.costs)) + gumbel
+        )
+
+
+class KLLUCB(SamplingRule):
+    """Pulls the weakest leader and the strongest rival (Kaufmann and Kalyanakrishnan, 2013).
+
+    It stops once their KL bounds have parted, and not before the test would.
+    """
+
+    ranks = True
+
+    def start(self, evidence: Evidence) -> Array:
+        """The arm that is second in the present round, or -1 between rounds."""
+        return jnp.full_like(evidence.means[0], -1, jnp.int32)
+
+    def bounds(self, evidence: Evidence) -> tuple[Array, Array]:
+        """The lower bounds of the leaders and the upper bounds of the rest."""
+        family, penalty = evidence.arms.family, evidence.readings[-1].penalty
+        level = materialise(
+            (evidence.level + (0 if penalty is None else 2 * penalty)) / evidence.arms.count
+        )
+        lower = jnp.where(evidence.answer, family.lower_bound(evidence.means, level), jnp.inf)
+        upper = jnp.where(evidence.answer, -jnp.inf, family.upper_bound(evidence.means, level))
+        return materialise(lower), materialise(upper)
+
+    def choose(self, state: Array, evidence: Evidence, rng: Stream) -> tuple[Array, Array]:
+        lower, upper = self.bounds(evidence)
+        leader, rival = argmax(-lower, rng.bits()), argmax(upper, rng.bits())
+        return jnp.where(state < 0, leader, state), jnp.where(state < 0, rival, -1)
+
+    def stops(self, state: Array, evidence: Evidence) -> Array:
+        lower, upper = self.bounds(evidence)
+        return (state < 0) & (lower.min(axis=0) > upper.max(axis=0)) & evidence.enough

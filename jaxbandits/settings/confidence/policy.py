@@ -1,0 +1,38 @@
+"""The base of sampling rules for a fixed confidence."""
+
+import abc
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.engine.policy import Policy
+from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.confidence.evidence import Evidence
+
+
+class SamplingRule(Policy):
+    """Chooses which arm to pull, after each has been pulled once, until the test stops."""
+
+    needs: ClassVar[tuple[str, ...]] = ()
+    keeps: ClassVar[tuple[str, ...]] = ()
+    # Whether it serves only `best_arm` and `top_m`.
+    ranks: ClassVar[bool] = False
+
+    def start(self, evidence: Evidence) -> Any:
+        """The rule's own state at first. Only the shapes of `evidence` mean anything yet."""
+        return ()
+
+    @abc.abstractmethod
+    def choose(self, state: Any, evidence: Evidence, rng: Stream) -> tuple[Array, Any]:
+        """An arm's number or a score for each arm, and the new state."""
+
+    def stops(self, state: Any, evidence: Evidence) -> Array:
+        return evidence.enough
+
+
+def with_forced_exploration(evidence: Evidence, scores: Array) -> Array:
+    """`scores`, unless an arm has fewer than sqrt(t) - K / 2 pulls: then the least pulled."""
+    count = evidence.arms.count
+    starved = count.min(axis=0) < jnp.sqrt(evidence.arms.time) - len(count) / 2
+    return jnp.where(starved, -count, scores)

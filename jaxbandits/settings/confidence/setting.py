@@ -1,0 +1,207 @@
+"""The fixed-confidence setting: what it accepts, and how its runs are set up and scored."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import jax
+import numpy as np
+from pydantic import Field
+
+from jaxbandits.arms.bounded import Bounded, BoundedLaws
+from jaxbandits.arms.families import Exponential, Gaussian
+from jaxbandits.arms.laws import Laws
+from jaxbandits.engine.code import code_digest
+from jaxbandits.engine.episode import Luck
+from jaxbandits.engine.lanes import one_lane, stack
+from jaxbandits.engine.policy import is_built_in, promises
+from jaxbandits.engine.pulls import Bandit
+from jaxbandits.errors import InputError
+from jaxbandits.settings.base import Column, Component, Cost, Scores, Setting, Trial
+from jaxbandits.settings.confidence import arm_questions, group_questions, thresholds
+from jaxbandits.settings.confidence.arm_questions import BestArm, Ranking
+from jaxbandits.settings.confidence.episode import ConfidenceEpisode
+from jaxbandits.settings.confidence.evidence import Test
+from jaxbandits.settings.confidence.oracle import Truth, oracles
+from jaxbandits.settings.confidence.policies import POLICIES
+from jaxbandits.settings.confidence.policies.top_two import NonparametricTopTwo
+from jaxbandits.settings.confidence.policies.tracking import OracleTracking
+from jaxbandits.settings.confidence.policy import SamplingRule
+from jaxbandits.settings.confidence.question import Question
+from jaxbandits.settings.pulling import (
+    MAX_PULLS,
+    PROBE_INSTANCES,
+    PULL_FAULT,
+    cells,
+    check_rule,
+    stationary,
+)
+from jaxbandits.validation import Spec
+
+_REACH = 10_000
+
+QUESTIONS: dict[str, type[Question]] = {
+    "best_arm": BestArm,
+    "better_than_control": arm_questions.BetterThanControl,
+    "above_threshold": arm_questions.AboveThreshold,
+    "top_m": arm_questions.TopM,
+    "near_optimal": arm_questions.NearOptimal,
+    "winning_side": group_questions.WinningSide,
+    "robust_best": group_questions.RobustBest,
+    "largest_profit": group_questions.LargestProfit,
+}
+
+
+class ConfidenceProblem(Spec):
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    question: Any = BestArm()
+    threshold: thresholds.ThresholdName = "valid"
+    max_pulls: Annotated[int, Field(ge=1, le=MAX_PULLS)] = 1_000_000
+
+
+class FixedConfidence(Setting[ConfidenceProblem]):
+    """Answering a question in as few pulls as possible, wrongly with probability at most delta."""
+
+    name = "fixed_confidence"
+    problem_type = ConfidenceProblem
+    components: ClassVar = {"question": Component(QUESTIONS, Question)}
+    policy_type = SamplingRule
+    policies = POLICIES
+    columns: ClassVar = {
+        "pulls": Column("int64", 1),
+        "stopping_time": Column("int64"),
+        "stopped": Column("bool"),
+        "correct": Column("bool"),
+    }
+    records: ClassVar = {}
+    headline = "stopping_time"
+    bound_columns: ClassVar = {"characteristic_time": 0, "weights": 1, "gap": 0}
+    probe_instances = PROBE_INSTANCES
+    probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
+    fault = PULL_FAULT
+    revision = 1
+
+    def bind(
+        self, problem: ConfidenceProblem, laws: Laws, names: Sequence[str]
+    ) -> ConfidenceProblem:
+        span = laws.family.mean_range
+        if isinstance(laws, BoundedLaws):
+            span = (laws.low, laws.low + laws.width)
+        question = problem.question.bind(laws.family, span, laws.arms, names)
+        return (
+            problem
+            if question is problem.question
+            else problem.model_copy(update={"question": question})
+        )
+
+    def fit(self, laws: Laws, problem: ConfidenceProblem) -> Laws:
+        family = stationary(laws).family
+        if not (family.offers("divergence") and family.offers("variance")):
+            raise InputError("family: should define divergence and variance, for this setting")
+        most = problem.question.most_arms
+        if not 2 <= laws.arms <= most:
+            raise InputError(f"has {laws.arms:,} arms, and this question takes from 2 to {most:,}")
+        if problem.max_pulls < laws.arms:
+            raise InputError(f"problem.max_pulls: should be at least the {laws.arms} arms")
+        if isinstance(family, Exponential) and np.abs(np.log10(laws.typical_means())).max() > 12:
+            raise InputError("means: should lie between 1e-12 and 1e12, for this setting")
+        # Rewards are centred on the best mean, and other questions compare arms far from it.
+        if isinstance(family, Gaussian) and not isinstance(problem.question, BestArm):
+            means = laws.typical_means()
+            if ((means.max() - means) / family.sigma).max() > _REACH:
+                raise InputError(
+                    f"means: should lie within {_REACH:,} of their own sigmas of the best, for "
+                    "float32 to resolve this question"
+                )
+        return laws
+
+    def check(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
+        check_rule(policy, laws, _centred(policy, laws, problem))
+        if policy.ranks and not isinstance(problem.question, Ranking):
+            raise InputError("it serves the questions best_arm and top_m only")
+        if isinstance(policy, NonparametricTopTwo):
+            if not isinstance(problem.question, BestArm):
+                raise InputError("it serves the question best_arm only")
+            if problem.threshold == "kaufmann_koolen":
+                raise InputError("kaufmann_koolen is for one-parameter families")
+
+    def cost(
+        self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem, record: tuple[str, ...]
+    ) -> Cost:
+        cases = cells(policy, laws) * (laws.arms if problem.question.most_arms <= 100 else 1)
+        return Cost(
+            8 * cases, 8 * (laws.arms + laws.floats), 10**5 * cases, pooled_floats=32 * cases
+        )
+
+    def trial(
+        self,
+        policy: SamplingRule,
+        laws: Laws,
+        problem: ConfidenceProblem,
+        luck: Luck,
+        record: tuple[str, ...],
+    ) -> Trial:
+        faced: Any = laws.realise(luck.instance)
+        means, lanes = faced.means, luck.instance.shape[-1]
+        standard, origin, unit = faced.standard(_centred(policy, laws, problem))
+        question = stack([problem.question], [lanes]).rescaled(origin, unit)
+        threshold = thresholds.resolved(problem.threshold, laws.family)
+        level = thresholds.base_level(
+            threshold, laws.family, problem.delta, *question.witnesses(laws.arms)
+        )
+        weights = _oracle_weights(faced, problem) if isinstance(policy, OracleTracking) else None
+        nonparametric = isinstance(policy, NonparametricTopTwo) and isinstance(laws.family, Bounded)
+        episode = ConfidenceEpisode(
+            Bandit(
+                policy, standard, np.int32(problem.max_pulls), luck.rewards, luck.policy, laws.arms
+            ),
+            Test(question, threshold, np.float32(level), nonparametric, weights),
+        )
+
+        def score(result: dict[str, np.ndarray]) -> Scores:
+            pulls = result["pulls"].astype(np.int64)
+            with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+                correct = question.accepts(
+                    (means - origin) / unit, result["answer"], faced.rounding / unit
+                )
+            columns = {"stopping_time": pulls.sum(axis=0), "stopped": result["stopped"]}
+            return Scores(columns | {"pulls": pulls, "correct": correct}, {})
+
+        return Trial(episode, score)
+
+    def bounds(self, cases: Sequence[tuple[Any, ConfidenceProblem]]) -> list[dict[str, Any]]:
+        truths = [_truth(laws, problem, True) for laws, problem in cases]
+        # K_inf is worked out for the best arm alone, and no other divergence gives the bound.
+        known = [one.law is not None or not isinstance(one.family, Bounded) for one in truths]
+        found = iter(oracles([one for one, solve in zip(truths, known, strict=True) if solve]))
+        return [
+            next(found)._asdict() if solve else dict.fromkeys(self.bound_columns) for solve in known
+        ]
+
+
+def _centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:
+    """Exponential rewards keep their units: the threshold's prior must not know their scale."""
+    built_in = is_built_in(problem.question) and isinstance(laws.family, Gaussian)
+    return built_in and promises(policy, "unit_free")
+
+
+def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:
+    standard, origin, unit = laws.standard(is_built_in(problem.question))
+    question = problem.question.rescaled(float(origin), float(unit))
+    law = None
+    if nonparametric and isinstance(laws, BoundedLaws) and isinstance(question, BestArm):
+        law = laws.unit_laws()
+    code = code_digest(type(question)) + code_digest(type(laws.family))
+    return Truth(question, standard.family, (laws.means - origin) / unit, code, law)
+
+
+def _oracle_weights(faced: Any, problem: ConfidenceProblem) -> np.ndarray:
+    """Each lane's weights under the family's own divergence; equal ones where means tie."""
+    lanes = [*jax.tree.leaves(faced.family), faced.means]
+    _, first, kind = np.unique(
+        np.concatenate(lanes), axis=1, return_index=True, return_inverse=True
+    )
+    found = oracles([_truth(one_lane(faced, lane), problem, False) for lane in first])
+    equal = np.full(faced.arms, 1 / faced.arms)
+    return np.array([equal if one.weights is None else one.weights for one in found]).T[
+        :, kind.ravel()
+    ]
