@@ -68,9 +68,8 @@ def _find_fault(
     pulls = _pulls(setting, table, instance)
     key = "means" if "means" in instance else "probabilities"
     equal = _pulls(setting, table, instance | {key: [instance[key][1]] * 3})
-    # Pulling in turn leaves the first arms one pull ahead.
     error = equal.std(axis=0) / np.sqrt(_RUNS)
-    if np.any(np.abs(equal.mean(axis=0) - equal.mean()) > _STANDARD_ERRORS * error + 1):
+    if np.any(np.abs(equal.mean(axis=0) - equal.mean()) > _STANDARD_ERRORS * error + 1e-9):
         return (
             f"favours some among equal arms, with mean pulls of {equal.mean(axis=0).round(1)}; "
             "return scores, and ties are broken at random"
