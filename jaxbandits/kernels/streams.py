@@ -75,6 +75,9 @@ class Stream:
     def normal(self, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
         return to_normal(self.bits(shape))
 
+    def gumbel(self, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+        return -jnp.log(-jnp.log(self.uniform(shape)))
+
     def key(self) -> Array:
         """A fresh key for `jax.random`, for laws that this class does not offer."""
         return jax.random.wrap_key_data(jnp.stack(self.words(), axis=-1), impl="threefry2x32")

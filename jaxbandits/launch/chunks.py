@@ -86,17 +86,20 @@ class Group:
         first = self.segments[0]
         return Chunk(self.jobs[:1], [first._replace(stop=first.start + 1)], self)
 
-    def chunks(self, workers: int) -> Iterator[Chunk]:
-        lanes = min(
+    def _runs_per_chunk(self, workers: int) -> int:
+        if self.cost.pooled_floats:
+            # Lanes idle at the end of each pool, so pools are as few and as even as can be.
+            pools = max(-(-self.runs // self.width), min(workers, self.runs // self.lanes))
+            return -(-self.runs // pools)
+        most = min(
             _CHUNK_OPERATIONS // self.cost.operations,
             _HELD_FLOATS // (workers * self.cost.held_floats),
             self.runs // workers,
         )
-        lanes = self.width * int(np.clip(lanes // self.width, 1, _CHUNK_BLOCKS))
-        if self.cost.pooled_floats:
-            # Lanes idle at the end of each pool, so pools are as few and as even as can be.
-            pools = max(-(-self.runs // self.width), min(workers, self.runs // self.lanes))
-            lanes = -(-self.runs // pools)
+        return self.width * int(np.clip(most // self.width, 1, _CHUNK_BLOCKS))
+
+    def chunks(self, workers: int) -> Iterator[Chunk]:
+        lanes = self._runs_per_chunk(workers)
         jobs, segments, filled = [], [], 0
         for job, (name, start, stop) in zip(self.jobs, self.segments, strict=True):
             while start < stop:

@@ -23,7 +23,7 @@ PROBE_INSTANCES: tuple[dict[str, Any], ...] = (
 )
 
 # Thousands of rewards are summed in float32 before the sum is settled.
-_REACH = 2000
+UNCENTRED_REACH = 2000
 _NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built-in family"}
 
 
@@ -35,7 +35,7 @@ def stationary(laws: Laws) -> Laws:
 
 def check_rule(policy: Any, laws: Laws, centred: bool) -> None:
     if isinstance(laws.family, Gaussian) and not centred:
-        check_resolution(False, laws.typical_means(), laws.family.sigma.min(), _REACH)
+        check_resolution(False, laws.typical_means(), laws.family.sigma.min(), UNCENTRED_REACH)
     for feature in policy.needs:
         if not laws.family.offers(feature):
             need = _NEEDS.get(feature, f"a family that defines {feature}")

@@ -5,7 +5,7 @@ the cases' gradients bounds it from above, by its largest entry.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,19 @@ from jaxtyping import Float
 
 from jaxbandits.kernels.arrays import materialise
 
-# Weights to each case's cost (infinite if it does not arise), and a mixer of their gradients.
-Respond = Callable[[Array], tuple[Array, Callable[[Array], Array]]]
+
+class Reply(Protocol):
+    """The cases under some weights."""
+
+    @property
+    def costs(self) -> Float[Array, "cases ..."]:
+        """Infinite for cases that do not arise."""
+
+    def divergences(self, mixture: Float[Array, "cases ..."]) -> Float[Array, "arms ..."]:
+        """The costs' gradients, averaged by `mixture`."""
+
+
+Respond = Callable[[Array], Reply]
 
 _TINY = 1e-30
 # No logit falls further below the largest, so that anything can come back.
@@ -55,11 +66,12 @@ def new_players(like_weights: Array, like_costs: Array) -> Players:
 def play(players: Players, respond: Respond) -> tuple[Players, Array, Array]:
     """One step of optimistic mirror ascent and descent, and the two bounds from before it."""
     weights = materialise(players.weights)
-    costs, mix = respond(weights)
+    reply = respond(weights)
+    costs = reply.costs
     arises = jnp.isfinite(costs)
     # Leaning at once towards the cheaper cases damps the circling that linear costs would cause.
     mixture = jnp.where(arises, jnp.exp(players.logits[1]) * lax.rsqrt(costs + _TINY), 0)
-    gains = materialise(mix(materialise(mixture / (mixture.sum(axis=0) + _TINY))))
+    gains = materialise(reply.divergences(materialise(mixture / (mixture.sum(axis=0) + _TINY))))
     value = (weights * gains).sum(axis=0) + _TINY
     slopes = (
         jnp.log((gains + _TINY) / value),
@@ -101,7 +113,7 @@ def solve(respond: Respond, like: Float[Array, "arms runs"], steps: int, gap: fl
         weights = jnp.where(better, players.weights, best.weights)
         return count + 1, moved, Bracket(weights, jnp.where(better, lower, best.lower), upper)
 
-    costs = jax.eval_shape(lambda weights: respond(weights)[0], like)
+    costs = jax.eval_shape(lambda weights: respond(weights).costs, like)
     players = new_players(like, jnp.zeros(costs.shape, costs.dtype))
     first = Bracket(players.weights, jnp.zeros_like(like[0]), jnp.full_like(like[0], jnp.inf))
     return lax.while_loop(

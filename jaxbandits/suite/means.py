@@ -14,6 +14,7 @@ from jaxbandits.engine.episode import luck_of, root_key
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.streams import host_uniforms
+from jaxbandits.settings.pulling import UNCENTRED_REACH
 from jaxbandits.suite.draws import Draw, draw_type
 from jaxbandits.suite.instance import ArmsTable, Context, Instance
 from jaxbandits.suite.plugins import find_class, parameters
@@ -25,7 +26,6 @@ MAX_DRAWN_MEANS = 10**7
 _WIDEST_SPREAD, _WIDEST_SIGMA_RATIO = 1e9, 1e6
 # Counts stay whole numbers in float32 up to 2^24.
 _LARGEST_COUNT = 1e7
-_REACH = 2000
 
 _Row = Annotated[list[Number], Field(min_length=1, max_length=MAX_ARMS)]
 
@@ -108,10 +108,10 @@ def _drawn_laws(draw: Any, family: Family, arms: int) -> DrawnLaws:
 
 
 def _check_scale(family: Family, means: np.ndarray) -> None:
-    if not is_built_in(family) and np.abs(means).max() > _REACH * np.ptp(means) > 0:
+    if not is_built_in(family) and np.abs(means).max() > UNCENTRED_REACH * np.ptp(means) > 0:
         raise InputError(
-            f"means: are over {_REACH:,} times their spread, which float32 cannot resolve in a "
-            "family of your own; centre them"
+            f"means: are over {UNCENTRED_REACH:,} times their spread, which float32 cannot "
+            "resolve in a family of your own; centre them"
         )
     if isinstance(family, Poisson) and not means.max() <= _LARGEST_COUNT:
         raise InputError(f"means: should be at most {_LARGEST_COUNT:g}; use a Gaussian beyond that")

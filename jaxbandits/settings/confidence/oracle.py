@@ -12,7 +12,6 @@ from jax import Array
 
 from jaxbandits.arms.families import Family
 from jaxbandits.engine.lanes import stack, stacking_key
-from jaxbandits.engine.policy import is_built_in
 from jaxbandits.engine.rollout import compiler_options
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives
@@ -85,17 +84,10 @@ def _certified(truth: Truth, bracket: Bracket) -> Oracle:
 
 def _solve(truth: Truth) -> Bracket:
     def one(truth: Truth) -> Bracket:
-        def respond(weights: Array) -> tuple[Array, Any]:
-            cases = truth.alternatives(weights)
-            return cases.costs, cases.divergences
+        return solve(truth.alternatives, truth.means, _STEPS, _GAP)
 
-        return solve(respond, truth.means, _STEPS, _GAP)
-
-    return (
-        one(truth)
-        if is_built_in(truth.question) and is_built_in(truth.family)
-        else each_run(one, truth)
-    )
+    # A user's code is written for one instance.
+    return each_run(one, truth) if truth.code else one(truth)
 
 
 def _cuts(truth: Truth, weights: Array) -> Array:

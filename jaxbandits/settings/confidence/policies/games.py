@@ -12,6 +12,7 @@ from pydantic import Field
 from jaxbandits.kernels.arrays import materialise, one_hot
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.confidence.alternatives import Alternatives
 from jaxbandits.settings.confidence.evidence import Evidence
 from jaxbandits.settings.confidence.policy import SamplingRule, with_forced_exploration
 from jaxbandits.solvers.saddle import for_each_run
@@ -25,10 +26,14 @@ _OPTIMISERS = {
 }
 
 
-def _owed(owed: Array, weights: Array, rng: Stream) -> tuple[Array, Array]:
-    """Adds `weights` to the pulls that each arm is owed, and pays the arm that is owed most."""
-    owed = owed + weights
-    arm = materialise(argmax(owed, rng.bits()))
+def _closest(cases: Alternatives, rng: Stream) -> Array:
+    """Marks the cheapest case."""
+    return one_hot(materialise(argmax(-cases.costs, rng.bits())), cases.costs)
+
+
+def _pay(owed: Array, scores: Array, rng: Stream) -> tuple[Array, Array]:
+    """The arm with the highest score, and the pulls that each arm is still owed after it."""
+    arm = materialise(argmax(scores, rng.bits()))
     return arm, owed - one_hot(arm, owed)
 
 
@@ -56,8 +61,7 @@ class SaddlePoint(SamplingRule):
         rate = math.log(len(arms)) / jnp.maximum(gap, 1e-20)
         weights = materialise(jax.nn.softmax(rate * behind, axis=0))
         cases = evidence.alternatives(jnp.maximum(weights, _LEAST_WEIGHT))
-        closest = one_hot(materialise(argmax(-cases.costs, rng.bits())), cases.costs)
-        point = materialise(cases.point(closest, means))
+        point = materialise(cases.point(_closest(cases, rng), means))
         level = materialise(jnp.log(arms.time.astype(jnp.float32)) / arms.count)
         ends = (
             materialise(bound(means, level)) for bound in (family.lower_bound, family.upper_bound)
@@ -72,7 +76,8 @@ class SaddlePoint(SamplingRule):
         top = total.max(axis=0)
         before, after = (jnp.exp(rate * part).sum(axis=0) for part in (behind, total - top))
         gap += jnp.maximum(top + jnp.log(after / before) / rate, 0)
-        arm, owed = _owed(state.owed, weights, rng)
+        owed = state.owed + weights
+        arm, owed = _pay(owed, owed, rng)
         return arm, Hedge(evidence.answer, total - top, gap, owed)
 
 
@@ -100,9 +105,7 @@ class MirrorAscent(SamplingRule):
     def choose(self, state: Ascent, evidence: Evidence, rng: Stream) -> tuple[Array, Ascent]:
         weights = materialise(jax.nn.softmax(state.logits, axis=0))
         cases = evidence.alternatives(weights)
-        gains = cases.divergences(
-            one_hot(materialise(argmax(-cases.costs, rng.bits())), cases.costs)
-        )
+        gains = cases.divergences(_closest(cases, rng))
         gains = materialise(gains) / jnp.maximum(gains.max(axis=0), 1e-30)
         step, memory = _OPTIMISERS[self.optimizer]().update(
             gains - (weights * gains).sum(axis=0), state.memory
@@ -116,5 +119,5 @@ class MirrorAscent(SamplingRule):
         logits = state.logits + self.learning_rate * decay * step
         logits = jnp.maximum(logits - logits.max(axis=0), math.log(_LEAST_WEIGHT))
         owed = state.owed + weights
-        arm = materialise(argmax(with_forced_exploration(evidence, owed), rng.bits()))
-        return arm, Ascent(logits, memory, owed - one_hot(arm, owed))
+        arm, owed = _pay(owed, with_forced_exploration(evidence, owed), rng)
+        return arm, Ascent(logits, memory, owed)

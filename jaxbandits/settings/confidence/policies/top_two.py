@@ -88,7 +88,7 @@ class TTTS(T3C):
             jnp.isfinite(cases.costs), cases.over_arms(jnp.where(answer, -redraw, redraw)), -jnp.inf
         )
         upset = materialise(upset)
-        gumbel = -jnp.log(-jnp.log(rng.uniform(upset.shape)))
+        gumbel = rng.gumbel(upset.shape)
         return jnp.where(
             upset.max(axis=0) > 0, upset, log_normal_tail(jnp.sqrt(2 * cases.costs)) + gumbel
         )

@@ -40,11 +40,7 @@ class TrackAndStop(SamplingRule):
         return new_players(evidence.means, evidence.at_counts.costs)
 
     def choose(self, state: Players, evidence: Evidence, rng: Stream) -> tuple[Array, Players]:
-        def respond(weights: Array) -> tuple[Array, Any]:
-            cases = evidence.alternatives(weights)
-            return cases.costs, cases.divergences
-
-        state = play(state, respond)[0]
+        state = play(state, evidence.alternatives)[0]
         scores = self.scores(materialise(state.weights), evidence, rng)
         return with_forced_exploration(evidence, scores), state
 

@@ -70,5 +70,5 @@ class Softmax(PullPolicy):
 
     def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
         scale = jnp.broadcast_to(arms.scale, arms.mean.shape).max(axis=0)
-        gumbel = -jnp.log(-jnp.log(rng.uniform(arms.mean.shape)))
+        gumbel = rng.gumbel(arms.mean.shape)
         return after_first_pulls(arms, arms.mean + self.temperature * scale * gumbel), state
