@@ -1,0 +1,65 @@
+"""Tables and JSON on standard output."""
+
+import json
+import math
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxbandits.analysis.results import Results
+
+_MOST_ROWS = 60
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(_strict(value), allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def print_results(results: "Results") -> None:
+    from jaxbandits.analysis.formats import leaderboard_tables
+
+    shown = 0
+    for title, table in leaderboard_tables(results):
+        if shown >= _MOST_ROWS:
+            print("The report has the other tables.")
+            break
+        print_table(title, table)
+        shown += len(table)
+    for note in results.notes:
+        print(note)
+    print(f"Report: {results.report_path}")
+
+
+def print_table(title: str, table: "pd.DataFrame") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(Text(printable(name)), overflow="fold") for name in table.columns)
+    shown = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in table.itertuples(index=False):
+        shown.add_row(*(Text(printable(value)) for value in row))
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    if title:
+        console.print(Text(printable(title), style="bold"))
+    console.print(shown, "")
+
+
+def printable(value: Any) -> str:
+    """Control characters in a name must not reach the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
