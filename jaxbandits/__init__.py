@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jaxbandits.kernels.streams import Stream as Stream
     from jaxbandits.launch.catalogue import catalogue as catalogue
     from jaxbandits.launch.check import check_policy as check_policy
+    from jaxbandits.launch.frontier import frontier as frontier
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "run": "launch.run",
     "bounds": "launch.run",
+    "frontier": "launch.frontier",
     "catalogue": "launch.catalogue",
     "report": "analysis.report",
     "Results": "analysis.results",

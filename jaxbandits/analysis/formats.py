@@ -12,7 +12,7 @@ from jaxbandits.analysis.results import Results
 
 def cell(value: Any, digits: int = 4) -> str:
     if isinstance(value, np.ndarray):
-        return " ".join(f"{share:.3f}" for share in value[:20]) + " ..." * (len(value) > 20)
+        return " ".join(cell(item, 3) for item in value[:20].tolist()) + " ..." * (len(value) > 20)
     if pd.isna(value):
         return "-"
     if isinstance(value, float):

@@ -48,11 +48,18 @@ def in_units(rows: pd.DataFrame, column: str) -> np.ndarray:
     return (rows[column] / rows["unit"]).to_numpy()
 
 
+def cut_off(rows: pd.DataFrame) -> "pd.Series[float]":
+    """The share of each job's runs that `max_pulls` ended."""
+    if "capped_mean" in rows:
+        return rows["capped_mean"]
+    return 1 - rows.get("stopped_mean", pd.Series(1.0, rows.index))
+
+
 def _reliability(own: pd.DataFrame) -> dict[str, float]:
     """The shares of runs that were cut off and that answered wrongly, over all the runs."""
     runs = own["runs"].sum()
     capped, wrong = (
-        np.round((own["runs"] * (1 - own[f"{name}_mean"])).sum()) for name in ("stopped", "correct")
+        np.round((own["runs"] * share).sum()) for share in (cut_off(own), 1 - own["correct_mean"])
     )
     return dict(
         zip(
@@ -75,7 +82,7 @@ def _level(own: pd.DataFrame, metric: str) -> dict[str, float]:
 def _comparison(own: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, float]:
     """The ratio of totals, with the delta method's interval, and the share of instances won."""
     ours, theirs = in_units(own, f"{metric}_mean"), in_units(base, f"{metric}_mean")
-    capped = any((rows.get("stopped_mean", pd.Series(1.0)) < 1).any() for rows in (own, base))
+    capped = any(cut_off(rows).any() for rows in (own, base))
     if theirs.sum() <= 0 or capped:
         return {}
     ratio = ours.sum() / theirs.sum()

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from jaxbandits.analysis.intervals import with_intervals
 from jaxbandits.analysis.leaderboard import leaderboard
+from jaxbandits.analysis.pulls import Pulls, summarise_pulls
 from jaxbandits.errors import InputError
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
@@ -20,6 +22,11 @@ from jaxbandits.store.parts import list_parts, stored_runs
 _HEURISTIC = (
     'Results with threshold = "heuristic" stop by a rule that is not delta-correct: their error '
     "rate may exceed delta."
+)
+_UNSEEN = (
+    "A wrong deployment costs up to T units' worth, and is too rare to simulate at a large T. "
+    "Under the test it has probability at most 1 / T, so the expected cost that these means may "
+    "miss is at most one unit's largest cost after the experiment. Fixed rounds have no such cap."
 )
 
 
@@ -64,7 +71,10 @@ class Results:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the tables."""
         heuristic = any(one.get("threshold") == "heuristic" for one in self.manifest["problems"])
-        return [self.shortfall] * bool(self.shortfall) + [_HEURISTIC] * heuristic
+        costs = self.manifest["setting"] == "cost_aware"
+        return (
+            [self.shortfall] * bool(self.shortfall) + [_HEURISTIC] * heuristic + [_UNSEEN] * costs
+        )
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
@@ -99,20 +109,24 @@ class Results:
         metrics = [name.removesuffix("_mean") for name in columns if name.endswith("_mean")]
         return self._labelled(pieces, ["time"], metrics)
 
-    def pull_shares(self, instance: str, problem: str) -> dict[str, np.ndarray]:
-        """Each variant's share of its pulls on each arm, in one instance and problem."""
+    def pulls(self, instance: str, problem: str = "") -> dict[str, Pulls]:
+        """Each variant's mean pulls of each arm and their shares, in one instance and problem."""
         jobs = self._jobs[(self._jobs["instance"] == instance) & (self._jobs["problem"] == problem)]
-        variants, totals = dict(zip(jobs["job"], jobs["variant"], strict=True)), dict[str, Any]()
+        return {
+            variant: summarise_pulls(
+                piece["pulls"].combine_chunks().flatten().to_numpy().reshape(len(piece), -1)
+                for piece in self._pieces(job, ["pulls"])
+            )
+            for job, variant in zip(jobs["job"], jobs["variant"], strict=True)
+            if job in self._stored
+        }
+
+    def _pieces(self, job: str, columns: list[str]) -> Iterator[pa.Table]:
         for part in self._parts:
-            if not any(segment.job in variants for segment in part.segments):
-                continue
-            pulls, row = part.read(["pulls"])["pulls"].combine_chunks(), 0
-            for segment in part.segments:
-                if variant := variants.get(segment.job):
-                    own = pulls.slice(row, segment.size).flatten().to_numpy()
-                    totals[variant] = totals.get(variant, 0) + own.reshape(segment.size, -1).sum(0)
-                row += segment.size
-        return {variant: total / total.sum() for variant, total in totals.items()}
+            starts = np.cumsum([0] + [segment.size for segment in part.segments])
+            if own := [(at, s.size) for at, s in zip(starts, part.segments) if s.job == job]:  # noqa: B905
+                table = part.read(columns)
+                yield from (table.slice(*rows) for rows in own)
 
     @functools.cached_property
     def leaderboard(self) -> pd.DataFrame:

@@ -76,6 +76,12 @@ class StationaryLaws(Laws):
         """Means that tie on paper may differ by this much."""
         return 8 * np.finfo(float).eps * np.abs(self.means).max(axis=0)
 
+    @property
+    def gaps(self) -> np.ndarray:
+        """How far each arm is behind the best; exactly 0 for those that tie with it on paper."""
+        gaps = self.means.max(axis=0) - self.means
+        return np.where(gaps > self.rounding, gaps, 0)
+
     @abc.abstractmethod
     def standard(self, unit_free: bool) -> Standard:
         """`unit_free` allows rewards to be centred and scaled by what only the truth knows."""

@@ -33,12 +33,12 @@ def user_file(module: Any) -> Path | None:
     return Path(path) if isinstance(path, str) and not path.startswith(LIBRARIES) else None
 
 
-def code_digest(cls: type) -> str:
-    """Empty for a built-in class."""
-    package = cls.__module__.partition(".")[0]
+def code_digest(code: Any) -> str:
+    """Of a class or a function. Empty for a built-in one."""
+    package = (getattr(code, "__module__", None) or "").partition(".")[0]
     if package == "jaxbandits":
         return ""
-    return hashlib.sha256(repr(_Reader(package).read(cls)).encode()).hexdigest()
+    return hashlib.sha256(repr(_Reader(package).read(code)).encode()).hexdigest()
 
 
 class _Reader:

@@ -28,18 +28,19 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
     Raises `PolicyError` if it fails to run, makes an invalid choice, favours an arm among equal
     ones, or breaks a promise of `runs_last` or `unit_free`.
     """
-    settings = SETTINGS.values()
-    setting = next(
-        (
-            one
-            for one in settings
-            if isinstance(policy, type) and issubclass(policy, one.policy_type)
-        ),
-        None,
-    )
-    if setting is None:
-        bases = " or ".join(one.policy_type.__name__ for one in settings)
+    settings = [
+        one for one in SETTINGS.values() if one.policy_type in getattr(policy, "__mro__", ())
+    ]
+    if not settings:
+        bases = " or ".join({one.policy_type.__name__: None for one in SETTINGS.values()})
         raise InputError(f"check_policy takes a subclass of {bases}, not {policy!r}")
+    for setting in settings:
+        if families := _check_in(setting, policy, parameters):
+            return families
+    raise PolicyError(f"policy {policy.__name__!r} applies to no built-in family")
+
+
+def _check_in(setting: Setting[Any], policy: type[Policy], parameters: dict[str, Any]) -> list[str]:
     table = {"name": policy, **parameters}
     example = read_policy(table, setting, Path.cwd())[0].value
     families = []
@@ -52,8 +53,6 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
         if fault:
             raise PolicyError(f"policy {policy.__name__!r}, on {instance['family']} arms, {fault}")
         families.append(instance["family"])
-    if not families:
-        raise PolicyError(f"policy {policy.__name__!r} applies to no built-in family")
     return families
 
 

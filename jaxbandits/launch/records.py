@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import itertools
 import platform
 from typing import Any
 
@@ -15,9 +16,10 @@ from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.launch.workers import worker_count
 from jaxbandits.store.layout import Layout, label_column
-from jaxbandits.suite.jobs import Suite
+from jaxbandits.suite.jobs import Case, Suite
 from jaxbandits.suite.plugins import describe_failure
 
+_MOST_SKETCHES = 24
 _PACKAGES = (
     "jaxbandits",
     "jax",
@@ -109,6 +111,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
             {"name": one.name, "group": one.group, "arms": one.arm_names or one.laws.arms}
             for one in instances.values()
         ],
+        "sketches": _sketches(suite),
         "problem_keys": problem_keys(suite),
         "swept_keys": swept_keys(suite),
         "columns": setting.all_columns(suite.record),
@@ -118,6 +121,19 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         | {name: importlib.metadata.version(name) for name in _PACKAGES},
         "devices": {"kind": jax.devices()[0].device_kind, "cores": worker_count()},
     }
+
+
+def _sketches(suite: Suite) -> dict[str, Any]:
+    cases: dict[str, list[Case]] = {}
+    for case in suite.cases:
+        if not isinstance(case.laws, DrawnLaws):
+            cases.setdefault(case.instance.name, []).append(case)
+    with np.errstate(all="ignore"):
+        found = {
+            name: suite.setting.sketch(own[0].instance.laws, [case.problem.value for case in own])
+            for name, own in itertools.islice(cases.items(), _MOST_SKETCHES)
+        }
+    return {name: sketch for name, sketch in found.items() if sketch}
 
 
 def described(value: Any) -> Any:

@@ -61,6 +61,8 @@ class Setting(abc.ABC, Generic[Problem]):
     name: ClassVar[str]
     problem_type: ClassVar[type[Spec]]
     components: ClassVar[Mapping[str, Component]] = {}
+    # Keys of `[problem]` that may name a function, as `module:function`.
+    functions: ClassVar[tuple[str, ...]] = ()
     policy_type: ClassVar[type[Policy]]
     policies: ClassVar[Mapping[str, type[Policy]]]
     columns: ClassVar[Mapping[str, Column]]
@@ -112,6 +114,10 @@ class Setting(abc.ABC, Generic[Problem]):
     @abc.abstractmethod
     def bounds(self, cases: Sequence[tuple[Any, Problem]]) -> list[dict[str, Any]]:
         """For each case, the values of `bound_columns`, with None for what does not apply."""
+
+    def sketch(self, laws: Any, problems: Sequence[Problem]) -> dict[str, Any] | None:
+        """What the report draws of an instance's truth, as plain values for the manifest."""
+        return None
 
     def all_columns(self, record: tuple[str, ...]) -> dict[str, Column]:
         recorded = {key: kind for name in record for key, kind in self.records[name].items()}

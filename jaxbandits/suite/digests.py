@@ -25,4 +25,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
         return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
+    if callable(value) and not dataclasses.is_dataclass(value):
+        return "function"  # its code has a fingerprint of its own
     return [type(value).__name__, vars(value) if dataclasses.is_dataclass(value) else repr(value)]

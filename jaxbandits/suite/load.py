@@ -18,6 +18,7 @@ from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
 from jaxbandits.suite.mistakes import Mistakes
+from jaxbandits.suite.plugins import find_function
 from jaxbandits.suite.policies import read_component, read_policy
 from jaxbandits.suite.shipped import shipped_suites
 from jaxbandits.suite.sweeps import Variant, expand
@@ -126,10 +127,13 @@ def _read_tables(
                 for key, component in setting.components.items()
                 if key in values
             }
-            values, code = (
-                values | parts,
-                "".join(code_digest(type(part)) for part in parts.values()),
-            )
+            functions = {
+                key: find_function(values[key], key, context.folder)
+                for key in setting.functions
+                if isinstance(values.get(key), str) or callable(values.get(key))
+            }
+            code = "".join(map(code_digest, [*map(type, parts.values()), *functions.values()]))
+            values = values | parts | functions
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))
             problems.append(Variant(problem, "", swept, digest(problem, code), code))

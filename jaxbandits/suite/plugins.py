@@ -1,4 +1,4 @@
-"""Classes named in a suite: built in, or the user's own as `module:Class`."""
+"""Classes named in a suite: built in, or the user's own as `module:Class`. Functions too."""
 
 import contextlib
 import dataclasses
@@ -10,7 +10,7 @@ import sys
 import traceback
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,20 +35,36 @@ def find_class(
             raise InputError(f"unknown {what} {name!r}; {suggest(name, built_in)}")
         return built_in[name]
     else:
-        module_name, _, class_name = name.partition(":")
-        module = _import(module_name, folder)
-        if not hasattr(module, class_name):
-            classes = [key for key, value in vars(module).items() if isinstance(value, type)]
-            raise InputError(
-                f"{module_name!r} has no {class_name!r}; {suggest(class_name, classes)}"
-            )
-        found = getattr(module, class_name)
+        found = _member(name, folder, inspect.isclass)
     if base not in getattr(found, "__mro__", ()):
         raise InputError(f"{name!r} should be a subclass of jaxbandits.{base.__name__}")
     if inspect.isabstract(found):
         missing = ", ".join(sorted(getattr(found, "__abstractmethods__", ())))
         raise InputError(f"{name!r} should define {missing}")
     return found
+
+
+def find_function(name: Any, key: str, folder: Path) -> Any:
+    try:
+        if isinstance(name, str) and ":" not in name:
+            raise InputError(
+                f'should be numbers, or name a function as "module:function", not {name!r}'
+            )
+        found = _member(name, folder, inspect.isfunction) if isinstance(name, str) else name
+        if not callable(found):
+            raise InputError(f"{name!r} is not a function")
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    return found
+
+
+def _member(name: str, folder: Path, wanted: Callable[[Any], bool]) -> Any:
+    module_name, _, member = name.partition(":")
+    module = _import(module_name, folder)
+    if not hasattr(module, member):
+        known = [key for key, value in vars(module).items() if wanted(value)]
+        raise InputError(f"{module_name!r} has no {member!r}; {suggest(member, known)}")
+    return getattr(module, member)
 
 
 def _import(name: str, folder: Path) -> types.ModuleType:

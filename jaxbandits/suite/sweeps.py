@@ -74,4 +74,8 @@ def as_text(value: Any) -> str:
         return ", ".join(f"{key}={as_text(item)}" for key, item in value.items())
     if isinstance(value, list):
         return f"[{', '.join(map(as_text, value))}]"
+    if type(value) is float and value >= 1e7 and float(f"{value:g}") == value:
+        return f"{value:g}"
+    if callable(value):
+        return str(getattr(value, "__name__", value))
     return str(value).lower() if isinstance(value, bool) else str(value)

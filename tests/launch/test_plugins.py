@@ -10,10 +10,15 @@ import jaxbandits
 from jaxbandits import IndexPolicy, PolicyError, PullPolicy, check_policy
 from jaxbandits.settings import SETTINGS
 
-BUILT_IN = [(name, policy) for name, setting in SETTINGS.items() for policy in setting.policies]
+# A class that serves several settings is checked in the first.
+BUILT_IN = {
+    cls: (name, policy)
+    for name, setting in reversed(SETTINGS.items())
+    for policy, cls in setting.policies.items()
+}
 
 
-@pytest.mark.parametrize(("setting", "name"), BUILT_IN)
+@pytest.mark.parametrize(("setting", "name"), list(BUILT_IN.values()))
 def test_built_in_policies_pass_check_policy(monkeypatch, setting, name):
     # One family each keeps this quick. tools/check_policies.py tries them all.
     policy, owner = SETTINGS[setting].policies[name], type(SETTINGS[setting])

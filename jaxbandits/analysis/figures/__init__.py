@@ -2,10 +2,12 @@
 
 from jaxbandits.analysis.figures.batched import batched_figures
 from jaxbandits.analysis.figures.confidence import confidence_figures
+from jaxbandits.analysis.figures.cost import cost_figures
 from jaxbandits.analysis.figures.regret import regret_figures
 
 FIGURES = {
     "fixed_confidence": confidence_figures,
+    "cost_aware": cost_figures,
     "regret": regret_figures,
     "batched": batched_figures,
 }

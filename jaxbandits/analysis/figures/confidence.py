@@ -13,9 +13,7 @@ _MOST_ARMS = 30
 
 
 def confidence_figures(panel: Panel) -> Iterator[Picture]:
-    first = panel.summary.iloc[0]
-    problems = panel.results.manifest["problems"]
-    delta = next(one["delta"] for one in problems if one["label"] == first["problem"])
+    delta = panel.problem["delta"]
     figure = ranking(panel, "stopping_time")
     caption = f"Mean stopping time, with 95% intervals, at delta = {delta:g}."
     times = panel.bounds["characteristic_time"]
@@ -29,11 +27,11 @@ def confidence_figures(panel: Panel) -> Iterator[Picture]:
     yield Picture(figure, caption)
     weights = panel.bounds["weights"].iloc[0] if len(panel.bounds) == 1 else None
     if weights is not None and len(weights) <= _MOST_ARMS:
-        yield _shares(panel, weights, first["instance"], first["problem"])
+        yield _shares(panel, weights)
 
 
-def _shares(panel: Panel, weights: np.ndarray, instance: str, problem: str) -> Picture:
-    variants, shares = drawn_variants(panel), panel.results.pull_shares(instance, problem)
+def _shares(panel: Panel, weights: np.ndarray) -> Picture:
+    variants, shares = drawn_variants(panel), panel.pulls
     figure, axes = new_figure(max(3.0, 0.25 * len(variants)))
     arms, width = np.arange(len(weights)), 0.8 / len(variants)
     marks = [axes.hlines(weights, arms - 0.45, arms + 0.45, color="black", zorder=3)]
@@ -42,13 +40,14 @@ def _shares(panel: Panel, weights: np.ndarray, instance: str, problem: str) -> P
         hatch = None if look["linestyle"] == "-" else "//"
         left = arms - 0.4 + place * width
         marks.append(
-            axes.bar(left, shares[variant], width, align="edge", color=look["color"], hatch=hatch)
+            axes.bar(
+                left, shares[variant].share, width, align="edge", color=look["color"], hatch=hatch
+            )
         )
     add_legend(axes, marks, ["oracle weight", *variants])
-    names = next(
-        one["arms"] for one in panel.results.manifest["instances"] if one["name"] == instance
+    axes.set_xticks(
+        arms, [short(panel.arm_name(arm).removeprefix("arm ")) for arm in arms.tolist()]
     )
-    axes.set_xticks(arms, list(map(short, names)) if isinstance(names, list) else arms)
     axes.set(xlabel="arm", ylabel="share of pulls")
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     return Picture(figure, "The pulls really made, beside the oracle weights.")

@@ -1,6 +1,7 @@
 """What all figures share: one look for each policy, and users' labels drawn as plain text."""
 
 import base64
+import functools
 import io
 import itertools
 import textwrap
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
+from jaxbandits.analysis.pulls import Pulls
 from jaxbandits.analysis.results import Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the rounds apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
 GREY = "#777777"
 
@@ -50,9 +52,37 @@ class Panel:
     looks: dict[str, dict[str, str]]
     results: Results
 
+    @property
+    def instance(self) -> str | None:
+        """Its name, if there is only one."""
+        names = self.summary["instance"].unique()
+        return names[0] if len(names) == 1 else None
+
+    @property
+    def problem(self) -> dict[str, Any]:
+        return self._entry("problems", "label", self.summary["problem"].iloc[0])
+
+    @property
+    def sketch(self) -> dict[str, Any] | None:
+        return self.results.manifest.get("sketches", {}).get(self.instance)
+
+    @functools.cached_property
+    def pulls(self) -> dict[str, Pulls]:
+        return self.results.pulls(str(self.instance), self.problem["label"])
+
+    def policy(self, variant: str) -> dict[str, Any]:
+        return self._entry("policies", "variant", variant)
+
+    def arm_name(self, arm: int) -> str:
+        names = self._entry("instances", "name", self.instance)["arms"]
+        return names[arm] if isinstance(names, list) else f"arm {arm}"
+
+    def _entry(self, table: str, key: str, value: Any) -> dict[str, Any]:
+        return next(one for one in self.results.manifest[table] if one[key] == value)
+
 
 def policy_looks(variants: Sequence[str], baseline: str | None) -> dict[str, dict[str, str]]:
-    supply = itertools.cycle(itertools.product(_DASHES, _COLOURS))
+    supply = itertools.cycle(itertools.product(_DASHES, COLOURS))
     pairs = {name: ("-", GREY) if name == baseline else next(supply) for name in variants}
     return {name: {"linestyle": dash, "color": colour} for name, (dash, colour) in pairs.items()}
 
@@ -60,6 +90,19 @@ def policy_looks(variants: Sequence[str], baseline: str | None) -> dict[str, dic
 def new_figure(height: float = 4.0) -> tuple[Figure, Any]:
     figure = Figure(figsize=(9, height), layout="constrained")
     return figure, figure.subplots()
+
+
+def marker(look: dict[str, str]) -> str:
+    """Points have a shape where lines have dashes."""
+    return "osD^"[_DASHES.index(look["linestyle"])]
+
+
+def draw_point(
+    axes: Any, across: Sequence[float], up: Sequence[float], look: dict[str, str]
+) -> Any:
+    """A point with its intervals, from a mean, a low and a high in each direction."""
+    axes.plot(across[1:], [up[0]] * 2, [across[0]] * 2, up[1:], color=look["color"], linewidth=1)
+    return axes.plot(across[0], up[0], marker(look), color=look["color"], markersize=5)[0]
 
 
 def short(label: str) -> str:

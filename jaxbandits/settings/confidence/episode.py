@@ -41,7 +41,10 @@ def _decide(
 
 
 def _answer(rule: SamplingRule, test: Test, arms: ArmStats, rng: Stream) -> Array:
-    return Evidence(test, arms, rng.bits()).answer
+    ties = rng.bits()
+    # A small population can run out before every arm has been tried.
+    seen = jnp.where(arms.count > 0, Evidence(test, arms, ties).means, -jnp.inf)
+    return test.question.leading(seen, ties)
 
 
 class ConfidenceEpisode(UnevenEpisode):

@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.arms.families import Family
-from jaxbandits.engine.lanes import stack, stacking_key
+from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.rollout import compiler_options
+from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives
 from jaxbandits.settings.confidence.evidence import nonparametric_alternatives
@@ -51,12 +52,9 @@ class Oracle(NamedTuple):
 
 def oracles(truths: Sequence[Truth]) -> list[Oracle]:
     """Instances of one shape are solved side by side."""
-    shapes: dict[Any, list[int]] = {}
-    for index, truth in enumerate(truths):
-        shapes.setdefault(stacking_key(truth), []).append(index)
     found = {}
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        for indices in shapes.values():
+        for indices in alike(truths):
             first = truths[indices[0]]
             # A fixed width, so that an instance's result does not depend on its company.
             width = 64 if len(first.means) <= 12 and first.law is None else 1

@@ -18,6 +18,8 @@ class SamplingRule(Policy):
     keeps: ClassVar[tuple[str, ...]] = ()
     # Whether it serves only `best_arm` and `top_m`.
     ranks: ClassVar[bool] = False
+    # Whether it serves only the cost-aware setting.
+    uses_costs: ClassVar[bool] = False
 
     def start(self, evidence: Evidence) -> Any:
         """The rule's own state at first. Only the shapes of `evidence` mean anything yet."""

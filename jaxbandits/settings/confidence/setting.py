@@ -15,6 +15,7 @@ from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import one_lane, stack
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.engine.pulls import Bandit
+from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Column, Component, Cost, Scores, Setting, Trial
 from jaxbandits.settings.confidence import arm_questions, group_questions, thresholds
@@ -115,7 +116,12 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         return laws
 
     def check(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
-        check_rule(policy, laws, _centred(policy, laws, problem))
+        if policy.uses_costs:
+            raise InputError("it serves the cost_aware setting only")
+        self.check_sampling(policy, laws, problem)
+
+    def check_sampling(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
+        check_rule(policy, laws, is_centred(policy, laws, problem))
         if policy.ranks and not isinstance(problem.question, Ranking):
             raise InputError("it serves the questions best_arm and top_m only")
         if isinstance(policy, NonparametricTopTwo):
@@ -142,7 +148,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     ) -> Trial:
         faced: Any = laws.realise(luck.instance)
         means, lanes = faced.means, luck.instance.shape[-1]
-        standard, origin, unit = faced.standard(_centred(policy, laws, problem))
+        standard, origin, unit = faced.standard(is_centred(policy, laws, problem))
         question = stack([problem.question], [lanes]).rescaled(origin, unit)
         threshold = thresholds.resolved(problem.threshold, laws.family)
         level = thresholds.base_level(
@@ -178,7 +184,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         ]
 
 
-def _centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:
+def is_centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:
     """Exponential rewards keep their units: the threshold's prior must not know their scale."""
     built_in = is_built_in(problem.question) and isinstance(laws.family, Gaussian)
     return built_in and promises(policy, "unit_free")
@@ -196,12 +202,7 @@ def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:
 
 def _oracle_weights(faced: Any, problem: ConfidenceProblem) -> np.ndarray:
     """Each lane's weights under the family's own divergence; equal ones where means tie."""
-    lanes = [*jax.tree.leaves(faced.family), faced.means]
-    _, first, kind = np.unique(
-        np.concatenate(lanes), axis=1, return_index=True, return_inverse=True
-    )
+    first, kind = distinct_lanes((faced.family, faced.means))
     found = oracles([_truth(one_lane(faced, lane), problem, False) for lane in first])
     equal = np.full(faced.arms, 1 / faced.arms)
-    return np.array([equal if one.weights is None else one.weights for one in found]).T[
-        :, kind.ravel()
-    ]
+    return np.array([equal if one.weights is None else one.weights for one in found]).T[:, kind]

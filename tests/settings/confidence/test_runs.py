@@ -121,7 +121,7 @@ def test_the_report_shows_the_bound_the_weights_and_the_heuristic(tmp_path):
     page = results.report_path.read_text()
     assert all(words in page for words in ("not delta-correct", "lower bound", "oracle weights"))
     pulls = np.stack(results.runs["pulls"]).sum(axis=0)
-    np.testing.assert_allclose(results.pull_shares("four", "")["uniform"], pulls / pulls.sum())
+    np.testing.assert_allclose(results.pulls("four")["uniform"].share, pulls / pulls.sum())
 
 
 def test_rows_do_not_depend_on_which_lane_a_run_got(run):
@@ -144,7 +144,7 @@ def test_top_two_rules_serve_top_m_with_either_coin(run):
     policies = [{"name": "ttts"}, EB_TCI | {"coin": "ids"}]
     results = run(confidence(policies, runs=32, delta=1e-30, question=QUESTIONS[3]))
     assert results.runs["correct"].all()
-    shares = results.pull_shares("four", "")
+    shares = {name: own.share for name, own in results.pulls("four").items()}
     np.testing.assert_allclose(shares["eb_tci"], results.bounds["weights"][0], atol=0.04)
     np.testing.assert_allclose(shares["ttts"], results.bounds["weights"][0], atol=0.06)
 

@@ -1,6 +1,6 @@
 """Rules that pull one of two arms: a leader, or the rival most likely to beat it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,6 +14,30 @@ from jaxbandits.settings.confidence.evidence import Evidence
 from jaxbandits.settings.confidence.policy import SamplingRule
 from jaxbandits.settings.confidence.question import Answer
 from jaxbandits.solvers.maxima import log_normal_tail
+
+
+class Duel(NamedTuple):
+    leader: Array
+    challenger: Array
+    cases: Alternatives
+    case: Array
+
+    def leaders_share(self, count: Array, costs: Array | float = 1.0) -> Array:
+        """The leader's part of the pair's evidence, with each arm's part divided by its cost."""
+        parts = count * self.cases.divergences(one_hot(self.case, self.cases.costs))
+        parts, spent = materialise(parts / costs), count * costs
+        # At a tie both parts vanish, and their ratio tends to that of the counts.
+        own, other = pick(spent, self.leader), pick(spent, self.challenger)
+        total = parts.sum(axis=0)
+        return jnp.where(total > 0, pick(parts, self.leader) / total, other / (own + other))
+
+    def toss(self, chance: Array | float, rng: Stream) -> Array:
+        return jnp.where(rng.uniform() < chance, self.leader, self.challenger)
+
+
+def posterior_draw(evidence: Evidence, rng: Stream) -> Array:
+    arms = evidence.arms
+    return materialise(arms.family.posterior_draw(arms.count, arms.total, rng))
 
 
 class EBTC(SamplingRule):
@@ -33,18 +57,15 @@ class EBTC(SamplingRule):
         """A score for each pair of a leader and a rival."""
         return -cases.costs
 
-    def choose(self, state: Any, evidence: Evidence, rng: Stream) -> tuple[Array, Any]:
+    def duel(self, evidence: Evidence, rng: Stream) -> Duel:
         answer, cases = self.lead(evidence, rng)
         case = materialise(argmax(self.threat(evidence, answer, cases, rng), rng.bits()))
         leader, challenger = evidence.question.pair(case, answer)  # type: ignore[attr-defined]
-        chance: Any = self.beta
-        if self.coin == "ids":
-            count = evidence.arms.count
-            parts = materialise(count * cases.divergences(one_hot(case, cases.costs)))
-            # At a tie both parts vanish, and their ratio tends to that of the counts.
-            tied = pick(count, challenger) / (pick(count, leader) + pick(count, challenger))
-            chance = jnp.where(parts.sum(axis=0) > 0, pick(parts, leader) / parts.sum(axis=0), tied)
-        return jnp.where(rng.uniform() < chance, leader, challenger), state
+        return Duel(leader, challenger, cases, case)
+
+    def choose(self, state: Any, evidence: Evidence, rng: Stream) -> tuple[Array, Any]:
+        duel, count = self.duel(evidence, rng), evidence.arms.count
+        return duel.toss(duel.leaders_share(count) if self.coin == "ids" else self.beta, rng), state
 
 
 class EBTCI(EBTC):
@@ -66,12 +87,8 @@ class T3C(EBTC):
 
     needs = ("posterior_draw",)
 
-    def draw(self, evidence: Evidence, rng: Stream) -> Array:
-        arms = evidence.arms
-        return materialise(arms.family.posterior_draw(arms.count, arms.total, rng))
-
     def lead(self, evidence: Evidence, rng: Stream) -> tuple[Answer, Alternatives]:
-        answer = evidence.question.leading(self.draw(evidence, rng), rng.bits())
+        answer = evidence.question.leading(posterior_draw(evidence, rng), rng.bits())
         return answer, evidence.alternatives(evidence.arms.count, answer)
 
 
@@ -83,7 +100,7 @@ class TTTS(T3C):
     """
 
     def threat(self, evidence: Evidence, answer: Answer, cases: Alternatives, rng: Stream) -> Array:
-        redraw = self.draw(evidence, rng)
+        redraw = posterior_draw(evidence, rng)
         upset = jnp.where(
             jnp.isfinite(cases.costs), cases.over_arms(jnp.where(answer, -redraw, redraw)), -jnp.inf
         )

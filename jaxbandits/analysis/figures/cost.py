@@ -1,0 +1,90 @@
+"""Figures for cost-aware experiments, after Qin and Russo's Figures 1 and 2."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+
+from jaxbandits.analysis.figures.common import drawn_variants, ranking
+from jaxbandits.analysis.figures.style import (
+    COLOURS,
+    Panel,
+    Picture,
+    add_legend,
+    draw_point,
+    new_figure,
+)
+
+_MOST_RIVALS = len(COLOURS)
+
+
+def cost_figures(panel: Panel) -> Iterator[Picture]:
+    population = panel.problem["population"]
+    figure, caption = ranking(panel, "total_cost"), "Mean total cost, with 95% intervals."
+    floors, scale = panel.bounds["normalized_cost"], math.log(population)
+    if len(floors) and np.isfinite(floors).all():
+        floor = floors.mean() * scale
+        figure.axes[0].axvline(floor, color="black", linestyle="--", linewidth=1)
+        caption += f" The dashed line is the asymptotic floor, NC* log T = {floor:,.4g}."
+    if (panel.leaderboard["capped"] > 0).any():
+        caption += " Where runs were cut off at max_pulls, the true mean lies further right."
+    if panel.leaderboard["mean"].max() > 20 * panel.leaderboard["low"].min() > 0:
+        figure.axes[0].set_xscale("log")
+    yield Picture(figure, caption)
+    finished = set(panel.summary.loc[panel.summary["stopped_mean"] == 1, "variant"])
+    if panel.sketch and scale > 0:
+        variants = [name for name in drawn_variants(panel) if name in finished]
+        yield _proportions(panel, panel.sketch, variants)
+        yield _frontier(panel, panel.sketch, variants, scale)
+
+
+def _proportions(panel: Panel, curve: dict[str, Any], variants: list[str]) -> Picture:
+    weights, best = np.array(curve["weights"]), curve["best_arm"]
+    rivals = [arm for arm in np.argsort(-weights[0]) if arm != best][:_MOST_RIVALS]
+    pulls = panel.pulls
+    top_two = [name for name in variants if "ttts" in (panel.policy(name)["built_in"] or "")]
+    figure, axes = new_figure()
+    lines = []
+    for arm, colour in zip(rivals, COLOURS, strict=False):
+        lines += axes.plot(curve["beta"], weights[:, arm], color=colour, linewidth=1.2)
+        for own in (pulls[name] for name in top_two):
+            point, margins = own.share[[best, arm]], own.margin[[best, arm]]
+            axes.errorbar(*point, margins[1], margins[0], "o", color=colour, markersize=4)
+    add_legend(axes, lines, [panel.arm_name(arm) for arm in rivals])
+    axes.set(xlim=(0, 1), yscale="log", xlabel="exploitation rate β", ylabel="share of pulls")
+    axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    return Picture(
+        figure,
+        "The rivals' limiting proportions against the best arm's. Points are the top-two Thompson "
+        "policies' simulated shares, with 95% intervals that are mostly smaller than the points.",
+    )
+
+
+def _frontier(panel: Panel, curve: dict[str, Any], variants: list[str], scale: float) -> Picture:
+    figure, axes = new_figure(max(4.0, 0.25 * len(variants)))
+    length, regret = np.array(curve["length"]), np.array(curve["regret"])
+    efficient = np.arange(len(length)) >= length.argmin()
+    marks = axes.plot(length[efficient], regret[efficient], color="black", linewidth=1.2)
+    dominated = slice(length.argmin() + 1)
+    marks += axes.plot(length[dominated], regret[dominated], ":", color="black", linewidth=1)
+    rows = panel.summary.set_index("variant").loc[variants]
+    for name, row in rows.iterrows():
+        across, up = (
+            [row[f"{metric}_{part}"] / scale for part in ("mean", "low", "high")]
+            for metric in ("stopping_time", "regret")
+        )
+        marks.append(draw_point(axes, across, up, panel.looks[name]))
+    add_legend(axes, marks, ["frontier as T grows", "β too low to be of use", *variants])
+    top = max(2 * regret[efficient].max(), 1.5 * rows["regret_mean"].median() / scale)
+    axes.set(xscale="log", ylim=(0, 1.1 * top), xlabel="length / log T", ylabel="regret / log T")
+    axes.xaxis.set_major_formatter("{x:,.6g}")
+    axes.xaxis.set_minor_formatter("")
+    return Picture(
+        figure,
+        "Regret against the experiment's length. Points are the policies that stopped in every "
+        "run, with 95% intervals, and lie beyond the limit by the threshold's excess over log T."
+        + " Some are above the top of the axis."
+        * bool(rows["regret_mean"].max() > 1.1 * top * scale),
+    )

@@ -1,0 +1,35 @@
+"""The frontier between regret and speed, as a table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from jaxbandits.errors import InputError
+from jaxbandits.settings.cost.setting import CostAware, has_frontier, trace_frontier
+from jaxbandits.suite.load import SuiteSource, load_suite
+
+
+def frontier(suite: SuiteSource, betas: Sequence[float] | None = None) -> pd.DataFrame:
+    """The limits of top-two rules on a cost-aware suite's instances, at each exploitation rate.
+
+    `length` and `regret` are factors of log T, and `weights` the limiting proportions.
+    `optimal_at_cost` is the `cost` for which that rate is best; NaN where it is best for none.
+    """
+    rates = None if betas is None else np.atleast_1d(np.asarray(betas, float))
+    if rates is not None and not (rates.size and ((rates > 0) & (rates < 1)).all()):
+        raise InputError("betas: should list numbers strictly between 0 and 1")
+    loaded = load_suite(suite)
+    if not isinstance(loaded.setting, CostAware):
+        raise InputError(f'{loaded.source}: setting: should be "cost_aware" to have a frontier')
+    tables = []
+    for name, laws in {case.instance.name: case.laws for case in loaded.cases}.items():
+        if has_frontier(laws):
+            curve = trace_frontier(laws, rates)
+            tables.append(pd.DataFrame({"instance": name, **curve, "weights": [*curve["weights"]]}))
+    if not tables:
+        raise InputError(
+            f"{loaded.source}: a frontier needs an instance of a one-parameter family, with fixed "
+            "means and one best arm"
+        )
+    return pd.concat(tables, ignore_index=True)

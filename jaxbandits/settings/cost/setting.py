@@ -1,0 +1,178 @@
+"""The cost-aware setting: a fixed-confidence test at delta = 1 / T, with its bill."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from jaxbandits.arms.bounded import Bounded
+from jaxbandits.arms.laws import DrawnLaws, FamilyLaws, Laws
+from jaxbandits.engine.episode import Luck
+from jaxbandits.engine.lanes import stack
+from jaxbandits.engine.stacks import distinct_lanes, in_stacks
+from jaxbandits.errors import InputError
+from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
+from jaxbandits.settings.confidence.policy import SamplingRule
+from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred
+from jaxbandits.settings.cost.frontier import Frontier
+from jaxbandits.settings.cost.problem import CostProblem
+from jaxbandits.settings.cost.rules import POLICIES, CostTest, OracleTTTS
+from jaxbandits.settings.pulling import PROBE_INSTANCES, PULL_FAULT
+
+_TEST = FixedConfidence()
+_DRAWS_CHECKED = 64
+_MOST_ARMS_SKETCHED = 100
+
+
+class CostAware(Setting[CostProblem]):
+    """Experimenting on part of a population and deploying an arm to the rest, at least cost."""
+
+    name = "cost_aware"
+    problem_type = CostProblem
+    functions = ("within", "after")
+    policy_type = SamplingRule
+    policies = POLICIES
+    columns: ClassVar = {
+        **_TEST.columns,
+        "capped": Column("bool"),
+        "regret": Column("float64"),
+        "total_cost": Column("float64"),
+    }
+    records: ClassVar = {}
+    headline = "total_cost"
+    bound_columns: ClassVar = {"normalized_cost": 0, "beta": 0, "weights": 1, "pooled_means": 1}
+    probe_instances = PROBE_INSTANCES
+    probe_problem: ClassVar = {"population": 1000, "cost": 0.1, "max_pulls": 60}
+    fault = PULL_FAULT
+    revision = 1
+
+    def fit(self, laws: Laws, problem: CostProblem) -> Laws:
+        sample = _TEST.fit(laws, problem.as_test())
+        if isinstance(laws, DrawnLaws):
+            if problem.after is not None and not callable(problem.after):
+                raise InputError(
+                    "problem.after: cannot be a list where each run draws its means, since the "
+                    "best arm alone must be free to deploy; give a function of the means, or `cost`"
+                )
+            keys = np.arange(2 * _DRAWS_CHECKED, dtype=np.uint32).reshape(2, -1)
+            sample = stack([laws], [_DRAWS_CHECKED]).realise(keys)
+        problem.costs(sample)
+        return laws
+
+    def check(self, policy: SamplingRule, laws: Laws, problem: CostProblem) -> None:
+        _TEST.check_sampling(policy, laws, problem.as_test())
+
+    def cost(
+        self, policy: SamplingRule, laws: Laws, problem: CostProblem, record: tuple[str, ...]
+    ) -> Cost:
+        return _TEST.cost(policy, laws, problem.as_test(), record)
+
+    def trial(
+        self,
+        policy: SamplingRule,
+        laws: Laws,
+        problem: CostProblem,
+        luck: Luck,
+        record: tuple[str, ...],
+    ) -> Trial:
+        faced: Any = laws.realise(luck.instance)
+        (within, after), gaps = problem.costs(faced), faced.gaps
+        test = problem.as_test(problem.population)
+        episode: Any
+        episode, score_test = _TEST.trial(policy, faced, test, luck, record)
+        _, origin, unit = faced.standard(is_centred(policy, faced, test))
+        lanes = np.ones(gaps.shape[1])
+        fixed = within / within.max(axis=0)
+        if problem.cost is not None:
+            fixed = np.broadcast_to(np.clip(problem.cost / unit * lanes, 1e-20, 1e20), gaps.shape)
+        elif callable(problem.within):
+            fixed = np.ones_like(gaps)  # its values at the true means are not the rule's to know
+        own = CostTest(
+            **vars(episode.test),
+            fixed=fixed,
+            with_gaps=problem.cost is not None,
+            function=problem.within if callable(problem.within) else None,
+            origin=origin * lanes,
+            unit=unit * lanes,
+            oracle_beta=_oracle_beta(faced, within) if isinstance(policy, OracleTTTS) else None,
+        )
+
+        def score(result: dict[str, np.ndarray]) -> Scores:
+            columns = score_test(result).columns
+            pulls, length, stopped = (columns[key] for key in ("pulls", "stopping_time", "stopped"))
+            deployed = result["answer"] * np.where(stopped, problem.population - length, 0)
+            bill = {
+                "capped": ~stopped & (length < problem.population),
+                "regret": ordered_sum((pulls + deployed) * gaps),
+                "total_cost": ordered_sum(pulls * within + deployed * after),
+            }
+            return Scores(columns | bill, {})
+
+        return Trial(dataclasses.replace(episode, test=own), score)
+
+    def bounds(self, cases: Sequence[tuple[Any, CostProblem]]) -> list[dict[str, Any]]:
+        rows = [dict.fromkeys(self.bound_columns) for _ in cases]
+        known = []
+        for row, (laws, problem) in zip(rows, cases, strict=True):
+            if has_frontier(laws):
+                known.append((row, (laws, problem.costs(laws)[0])))
+            elif not isinstance(laws.family, Bounded):
+                row["normalized_cost"] = np.inf
+        for indices, (laws, within) in in_stacks([case for _, case in known]):
+            frontier, origin, unit = _frontier(laws)
+            point = frontier.cheapest(within)
+            columns = (
+                point.cost(within),
+                point.beta,
+                point.weights,
+                origin + unit * point.pooled_means,
+            )
+            for lane, index in enumerate(indices):
+                own = (values[..., lane].tolist() for values in columns)
+                known[index][0].update(zip(self.bound_columns, own, strict=True))
+        return rows
+
+    def sketch(self, laws: Any, problems: Sequence[CostProblem]) -> dict[str, Any] | None:
+        if not has_frontier(laws) or laws.arms > _MOST_ARMS_SKETCHED:
+            return None
+        curve = trace_frontier(laws)
+        drawn = {name: curve[name].tolist() for name in ("beta", "length", "regret", "weights")}
+        return drawn | {"best_arm": int(laws.means.argmax())}
+
+
+def has_frontier(laws: Laws) -> bool:
+    """A one-parameter family, with fixed means and one best arm."""
+    return isinstance(laws, FamilyLaws) and (laws.gaps == 0).sum() == 1
+
+
+def trace_frontier(laws: Any, betas: Any = None) -> dict[str, np.ndarray]:
+    """The length and the regret for each unit of log T, at each exploitation rate."""
+    if betas is None:
+        betas = np.concatenate([np.arange(2, 96, 2) / 100, 1 - np.geomspace(0.05, 0.001, 18)])
+    point = _frontier(stack([laws], [len(betas)]))[0].at_rate(betas)
+    gaps, ratios = laws.gaps[:, None], point.from_best / point.from_rival
+    spare = 1 - np.nansum(ratios, axis=0)
+    return {
+        "beta": betas,
+        "length": point.length,
+        "regret": point.cost(gaps),
+        "optimal_at_cost": np.nansum(gaps * ratios, axis=0) / np.where(spare > 0, spare, np.nan),
+        "weights": point.weights.T,
+    }
+
+
+def _frontier(laws: Any) -> tuple[Frontier, Any, Any]:
+    standard, origin, unit = laws.standard(True)
+    return Frontier(standard.family, (laws.means - origin) / unit), origin, unit
+
+
+def _oracle_beta(faced: Any, within: np.ndarray) -> np.ndarray:
+    """One half where the best means tie."""
+    tied = (faced.gaps == 0).sum(axis=0) > 1
+    standard, origin, unit = faced.standard(True)
+    truth = (standard.family, (faced.means - origin) / unit, within)
+    first, kind = distinct_lanes(truth)
+    family, means, within = jax.tree.map(lambda values: values[..., first], truth)
+    return np.where(tied, 0.5, Frontier(family, means).cheapest(within).beta[kind])
