@@ -18,11 +18,15 @@ if TYPE_CHECKING:
     from jaxbandits.kernels.streams import Stream as Stream
     from jaxbandits.launch.catalogue import catalogue as catalogue
     from jaxbandits.launch.check import check_policy as check_policy
-    from jaxbandits.launch.frontier import frontier as frontier
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
+    from jaxbandits.launch.theory import frontier as frontier
+    from jaxbandits.launch.theory import l_inf as l_inf
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
     from jaxbandits.settings.batched.policy import BatchedPolicy as BatchedPolicy
+    from jaxbandits.settings.budget.policy import AdaptivePolicy as AdaptivePolicy
+    from jaxbandits.settings.budget.policy import Phase as Phase
+    from jaxbandits.settings.budget.policy import PhasePolicy as PhasePolicy
     from jaxbandits.settings.confidence.policy import SamplingRule as SamplingRule
     from jaxbandits.settings.confidence.question import Question as Question
     from jaxbandits.settings.regret.policy import IndexPolicy as IndexPolicy
@@ -30,7 +34,11 @@ if TYPE_CHECKING:
 _MODULES = {
     "run": "launch.run",
     "bounds": "launch.run",
-    "frontier": "launch.frontier",
+    "frontier": "launch.theory",
+    "l_inf": "launch.theory",
+    "Phase": "settings.budget.policy",
+    "PhasePolicy": "settings.budget.policy",
+    "AdaptivePolicy": "settings.budget.policy",
     "catalogue": "launch.catalogue",
     "report": "analysis.report",
     "Results": "analysis.results",

@@ -79,3 +79,13 @@ FOUR = {"name": "four", "family": "bernoulli", "means": [0.4, 0.6, 0.5, 0.25]}
 
 def confidence(policies=(UNIFORM,), instances=(FOUR,), runs=50, **problem):
     return batched(policies, instances, runs, {"delta": 0.1} | problem, setting="fixed_confidence")
+
+
+def budget(policies=(UNIFORM,), instances=(BERNOULLI,), runs=50, **problem):
+    policies = [one if isinstance(one, dict) else {"name": one} for one in policies]
+    problem = problem if "sweep" in problem else {"budget": 60} | problem
+    return batched(policies, instances, runs, problem, setting="fixed_budget")
+
+
+def coins(*means, name="coins"):
+    return {"name": name, "family": "bernoulli", "means": list(means)}

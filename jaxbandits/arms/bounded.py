@@ -153,6 +153,14 @@ class ObservedLaws(BoundedLaws):
         used = weights.any(axis=1)
         return atoms[used], weights[used]
 
+    def as_finite(self) -> FiniteLaws:
+        atoms = np.unique(self.outcomes.values)
+        arms = np.repeat(np.arange(self.arms), self.sizes)
+        counts = np.zeros((len(atoms), self.arms))
+        np.add.at(counts, (np.searchsorted(atoms, self.outcomes.values), arms), 1)
+        cumulative = counts.cumsum(axis=0) / self.sizes
+        return FiniteLaws(self.family, self.low, self.width, atoms, cumulative)
+
     def draw(self, arm: Array, rng: Stream) -> Array:
         size = pick(jnp.asarray(self.sizes), arm).astype(jnp.uint32)
         # 32 bits favour some rows by size / 2^32. Offsetting them at random cancels that.

@@ -25,6 +25,11 @@ PULLS_PER_STEP = 4096
 _WORDS_PER_REWARD = 2**15
 
 
+def reward_luck(key: Array, arm: Array, pull: Array) -> Stream:
+    """An arm's n-th pull has the same luck whenever it comes, and whichever policy makes it."""
+    return Stream(key, pull, arm.astype(jnp.uint32) * _WORDS_PER_REWARD)
+
+
 class PullPolicy(Policy):
     """Chooses one arm at a time."""
 
@@ -95,10 +100,7 @@ class Bandit(eqx.Module):
     def play(self, tally: Tally, arm: Array, time: Array) -> tuple[Tally, Array]:
         """The statistics after pulling `arm`, and its reward."""
         tally = tally.with_pull(arm)
-        # An arm's n-th pull has the same luck whenever it comes, and whichever policy makes it.
-        luck = Stream(
-            self.reward_key, pick(tally.pulls, arm), arm.astype(jnp.uint32) * _WORDS_PER_REWARD
-        )
+        luck = reward_luck(self.reward_key, arm, pick(tally.pulls, arm))
         reward = materialise(self.laws.draw(arm, luck).astype(jnp.float32))
         rounding = Stream(self.policy_key, time, -1)
         return tally.with_reward(arm, reward, self.laws.family, rounding), reward

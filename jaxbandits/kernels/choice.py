@@ -32,6 +32,25 @@ def argmax(scores: Float[Array, "arms ..."], bits: UInt32[Array, "..."]) -> Int[
     return jnp.where(jnp.isnan(top), -1, (_scramble(rank, inverses) - bits).astype(jnp.int32))
 
 
+def largest(scores: Float[Array, "arms ..."], count: Array, bits: UInt32[Array, "..."]) -> Array:
+    """A mask for the `count` largest scores, with ties broken at random. Sorting is far slower."""
+
+    def least_of_top(keys: Array, count: Array) -> Array:
+        def try_bit(place: Array, found: Array) -> Array:
+            higher = found | (np.uint32(2**31) >> place.astype(jnp.uint32))
+            return jnp.where((keys >= higher).sum(axis=0) >= count, higher, found)
+
+        return lax.fori_loop(0, 32, try_bit, jnp.zeros_like(keys[0]))
+
+    # Flipping bits like this puts floats in the order of unsigned integers.
+    words = lax.bitcast_convert_type(scores, jnp.uint32)
+    keys = materialise(jnp.where(scores < 0, ~words, words | np.uint32(2**31)))
+    edge = least_of_top(keys, count)
+    ranks = materialise(jnp.where(keys == edge, tie_ranks(scores, bits), 0))
+    last = least_of_top(ranks, count - (keys > edge).sum(axis=0))
+    return (keys > edge) | ((keys == edge) & (ranks >= last))
+
+
 def tie_ranks(like: Array, bits: UInt32[Array, "..."]) -> UInt32[Array, "arms ..."]:
     """A random order of the arms, as distinct numbers."""
     return _scramble(bits + positions(like).astype(jnp.uint32), _MULTIPLIERS)

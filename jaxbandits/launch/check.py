@@ -34,7 +34,8 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
     if not settings:
         bases = " or ".join({one.policy_type.__name__: None for one in SETTINGS.values()})
         raise InputError(f"check_policy takes a subclass of {bases}, not {policy!r}")
-    for setting in settings:
+    # The setting of the policy's nearest base comes first.
+    for setting in sorted(settings, key=lambda one: policy.__mro__.index(one.policy_type)):
         if families := _check_in(setting, policy, parameters):
             return families
     raise PolicyError(f"policy {policy.__name__!r} applies to no built-in family")

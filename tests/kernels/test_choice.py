@@ -1,9 +1,10 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
 
-from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.choice import argmax, largest
 
 RNG = np.random.default_rng(0)
 BITS = RNG.integers(0, 2**32, 60_000, dtype=np.uint32)
@@ -42,3 +43,11 @@ def test_nan_is_reported_and_infinities_are_ordinary(arms):
     scores[0, 0], scores[-1, 1], scores[1, 2], scores[:, 3] = np.nan, np.nan, np.inf, -np.inf
     chosen = jax.jit(argmax)(scores, BITS[:4])
     assert chosen[:3].tolist() == [-1, -1, 1] and 0 <= chosen[3] < arms
+
+
+def test_largest_takes_the_top_and_splits_ties_evenly():
+    scores = jnp.array([-0.0, 3.0, 0.0, -jnp.inf, 0.0, -2.0])[:, None] * jnp.ones(30_000)
+    bits = jnp.asarray(np.random.default_rng(0).integers(2**32, size=30_000, dtype=np.uint32))
+    kept = np.asarray(largest(scores, jnp.int32(3), bits))
+    assert (kept.sum(axis=0) == 3).all()
+    np.testing.assert_allclose(kept.mean(axis=1), [2 / 3, 1, 2 / 3, 0, 2 / 3, 0], atol=0.012)

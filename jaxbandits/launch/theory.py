@@ -1,12 +1,19 @@
-"""The frontier between regret and speed, as a table."""
+"""What theory says beyond one row of `bounds`: the cost frontier, and L_inf."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
+from jaxbandits.arms.laws import StationaryLaws
 from jaxbandits.errors import InputError
+from jaxbandits.settings.budget.rates import cramer_of
 from jaxbandits.settings.cost.setting import CostAware, has_frontier, trace_frontier
+from jaxbandits.suite.instance import Context
+from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.load import SuiteSource, load_suite
 
 
@@ -33,3 +40,19 @@ def frontier(suite: SuiteSource, betas: Sequence[float] | None = None) -> pd.Dat
             "means and one best arm"
         )
     return pd.concat(tables, ignore_index=True)
+
+
+def l_inf(instance: Mapping[str, Any], levels: float | Sequence[float]) -> pd.DataFrame:
+    """The least KL(other, arm) over laws whose mean is as far as each level: a column for each arm.
+
+    `instance` is laid out like an `[[instances]]` table.
+    """
+    first, *others = read_instances(dict(instance), Context(Path.cwd(), 0))
+    found = isinstance(first.laws, StationaryLaws) and not others and cramer_of(first.laws)
+    if not found:
+        raise InputError("instance: should be one instance, with fixed means and a divergence")
+    arms, origin, unit = found
+    index = pd.Index(np.atleast_1d(levels), float, name="level")
+    with np.errstate(all="ignore"), jax.enable_x64(True):
+        rates = arms.rate((index.to_numpy()[:, None] - origin) / unit)
+    return pd.DataFrame(rates, index, first.arm_names or None)

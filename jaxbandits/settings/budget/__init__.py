@@ -1,0 +1,1 @@
+"""Fixed-budget identification: name the best arm after a given number of pulls."""

@@ -1,0 +1,149 @@
+"""The sum of some of each arm's rewards: from its exact law where there is one."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxbandits.arms.bounded import FiniteLaws
+from jaxbandits.arms.families import Bernoulli, Exponential, Gaussian, Poisson
+from jaxbandits.engine.episode import Either
+from jaxbandits.engine.pulls import reward_luck
+from jaxbandits.kernels.arrays import materialise
+from jaxbandits.kernels.counts import binomial, poisson
+from jaxbandits.kernels.gamma import log_gamma_quantile
+from jaxbandits.kernels.streams import Stream
+
+MOST_ATOMS = 256
+_FINEST_LATTICE = 1000
+
+
+class Sums(eqx.Module):
+    """Arrays have the arms and the lanes on their last two axes."""
+
+    # The most pulls that one call should cover.
+    stride: ClassVar[int] = 2**31 - 1
+
+    def of(self, arms: Int[Array, "some lanes"]) -> "Sums":
+        """What `draw` needs for these arms alone."""
+
+        def own(values: Array) -> Array:
+            return jnp.take_along_axis(values, arms[(None,) * (values.ndim - 2)], axis=-2)
+
+        return jax.tree.map(own, self)
+
+    @abc.abstractmethod
+    def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
+        """The sum of each arm's pulls after its `first`, up to its `last`."""
+
+
+class FamilySums(Sums):
+    law: Callable[[Any, Array, Stream], Array] = eqx.field(static=True)
+    means: Float[Either, "arms lanes"]
+    sigma: Float[Either, "arms lanes"] | None = None
+
+    def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
+        return self.law(self, (last - first).astype(jnp.float32), Stream(key, phase, arms))
+
+
+def gaussian_sum(sums: Any, count: Array, rng: Stream) -> Array:
+    return count * sums.means + jnp.sqrt(count) * sums.sigma * rng.normal()
+
+
+def _poisson_sum(sums: Any, count: Array, rng: Stream) -> Array:
+    return poisson(count * sums.means, rng.bits())
+
+
+def _exponential_sum(sums: Any, count: Array, rng: Stream) -> Array:
+    return count * sums.means * jnp.exp(log_gamma_quantile(count, rng.normal()))
+
+
+class AtomSums(Sums):
+    """A multinomial draw, as one binomial for each atom above the lowest."""
+
+    values: Float[Either, "atoms arms lanes"]
+    # Each atom's chance, given that no earlier one came up.
+    chances: Float[Either, "atoms arms lanes"]
+
+    @classmethod
+    def on(cls, values: np.ndarray, probabilities: np.ndarray) -> "AtomSums":
+        """From rising values, whose first is 0."""
+        at_most = probabilities.cumsum(axis=0)
+        chances = np.divide(probabilities, at_most, np.zeros_like(at_most), where=at_most > 0)
+        return cls(np.broadcast_to(values, chances.shape)[:0:-1], chances[:0:-1])
+
+    def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
+        def add(state: tuple[Array, Array], atom: tuple[Array, ...]) -> tuple[Any, None]:
+            (left, total), (number, value, chance) = state, atom
+            bits = Stream(key, phase, arms * MOST_ATOMS + number).bits()
+            count = materialise(binomial(left, chance, bits))
+            return (left - count, total + count * value), None
+
+        left = jnp.full(arms.shape, last - first, jnp.float32)
+        atoms = (jnp.arange(len(self.values)), self.values, self.chances)
+        return lax.scan(add, (left, jnp.zeros_like(left)), atoms)[0][1]
+
+
+class PullSums(Sums):
+    """One pull at a time, with the luck that policies without a schedule meet."""
+
+    stride: ClassVar[int] = 1024
+    laws: Any
+
+    def of(self, arms: Array) -> "PullSums":
+        return self
+
+    def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
+        def add(done: Array, total: Array) -> Array:
+            return total + self.rewards(arms, done + 1, key)
+
+        return lax.fori_loop(first, last, add, jnp.zeros(arms.shape))
+
+    def rewards(self, arms: Array, pull: Array, key: Array) -> Array:
+        return jax.vmap(lambda arm: self.laws.draw(arm, reward_luck(key, arm, pull)))(arms)
+
+
+def atoms_of(laws: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Bernoulli or finite laws, as atoms that start at 0 and each arm's probabilities."""
+    if isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS:
+        atoms, probabilities = laws.unit_laws()
+        return atoms - atoms[:1], probabilities
+    if type(laws.family) is Bernoulli:
+        atoms = np.stack([np.zeros_like(laws.means[:1]), np.ones_like(laws.means[:1])])
+        return atoms, np.stack([1 - laws.means, laws.means])
+    return None
+
+
+def whole_atoms(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Multiples of the atoms that are whole if any are, so that equal sums tie in float32 too.
+
+    Also returns each lane's multiplier.
+    """
+    distinct, kind = np.unique(atoms[:, 0], axis=1, return_inverse=True)
+    multiples = np.arange(1, _FINEST_LATTICE + 1)[:, None, None] * distinct
+    whole = (np.abs(multiples - np.round(multiples)) < 1e-9).all(axis=1)
+    factor = (1 + whole.argmax(axis=0))[kind.ravel()]
+    return np.where(whole.any(axis=0)[kind.ravel()], np.round(atoms * factor), atoms), factor
+
+
+def sums_of(laws: Any) -> Sums:
+    """For standard laws with a last axis over lanes."""
+    if found := atoms_of(laws):
+        return AtomSums.on(whole_atoms(found[0])[0], found[1])
+    if type(laws.family) is Gaussian:
+        return FamilySums(gaussian_sum, laws.means, laws.family.sigma)
+    if type(laws.family) in (Poisson, Exponential):
+        law = _poisson_sum if type(laws.family) is Poisson else _exponential_sum
+        return FamilySums(law, laws.means)
+    return PullSums(laws)
+
+
+def has_exact_sums(laws: Any) -> bool:
+    few = isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS
+    return few or type(laws.family) in (Bernoulli, Gaussian, Poisson, Exponential)
