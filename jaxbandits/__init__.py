@@ -30,12 +30,16 @@ if TYPE_CHECKING:
     from jaxbandits.settings.confidence.policy import SamplingRule as SamplingRule
     from jaxbandits.settings.confidence.question import Question as Question
     from jaxbandits.settings.regret.policy import IndexPolicy as IndexPolicy
+    from jaxbandits.settings.rested.policy import Learners as Learners
+    from jaxbandits.settings.rested.policy import RestedPolicy as RestedPolicy
 
 _MODULES = {
     "run": "launch.run",
     "bounds": "launch.run",
     "frontier": "launch.theory",
     "l_inf": "launch.theory",
+    "RestedPolicy": "settings.rested.policy",
+    "Learners": "settings.rested.policy",
     "Phase": "settings.budget.policy",
     "PhasePolicy": "settings.budget.policy",
     "AdaptivePolicy": "settings.budget.policy",

@@ -89,3 +89,17 @@ def budget(policies=(UNIFORM,), instances=(BERNOULLI,), runs=50, **problem):
 
 def coins(*means, name="coins"):
     return {"name": name, "family": "bernoulli", "means": list(means)}
+
+
+LEARNERS = {
+    "name": "learners",
+    "family": "bernoulli",
+    "alpha": [0.8, 0.3, 0.5, 0.2],
+    "beta": [0.1, 0.2, 0.3, 0.5],
+    "rho": 0.5,
+}
+
+
+def rested(policies=(UNIFORM,), instance=LEARNERS, runs=50, horizon=2000):
+    policies = [one if isinstance(one, dict) else {"name": one} for one in policies]
+    return batched(policies, [instance], runs, {"horizon": horizon}, setting="rested")

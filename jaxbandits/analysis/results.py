@@ -59,7 +59,8 @@ class Results:
     @property
     def metrics(self) -> list[str]:
         """The run columns that hold one number."""
-        return [name for name, (_, depth) in self.manifest["columns"].items() if not depth]
+        columns, names = self.manifest["columns"], self.manifest.get("categories", ())
+        return [name for name, (_, depth) in columns.items() if not depth and name not in names]
 
     @property
     def baseline(self) -> str | None:

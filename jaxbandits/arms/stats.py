@@ -16,7 +16,7 @@ from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick
 from jaxbandits.kernels.streams import Stream
 
 # What a policy may ask to have kept.
-KEPT = ("variance", "histogram")
+KEPT = ("variance", "histogram", "windows")
 
 
 class Sum(NamedTuple):

@@ -88,7 +88,7 @@ class Bandit(eqx.Module):
         choice, own = call(
             policy, type(policy).choose, at.policy, self.known(at.tally, at.time), rng
         )
-        arm = materialise(self.arm(choice, ties))
+        arm = materialise(named_arm(choice, self.arms, ties))
         tally, reward = self.play(at.tally, arm, at.time)
         own = call(policy, type(policy).observe, own, self.known(tally, at.time + 1), arm, reward)
         return (
@@ -105,11 +105,12 @@ class Bandit(eqx.Module):
         rounding = Stream(self.policy_key, time, -1)
         return tally.with_reward(arm, reward, self.laws.family, rounding), reward
 
-    def arm(self, choice: Array, ties: Array) -> Array:
-        """The arm that a policy's choice names."""
-        choice = jnp.asarray(choice)
-        if choice.shape == (self.arms, *ties.shape):
-            return argmax(choice.astype(jnp.float32), ties)
-        if choice.shape in ((), ties.shape) and jnp.issubdtype(choice.dtype, jnp.integer):
-            return jnp.broadcast_to(choice, ties.shape).astype(jnp.int32)
-        raise TypeError("choose must return an arm's number, or one score for each arm")
+
+def named_arm(choice: Array, arms: int, ties: Array) -> Array:
+    """The arm that a policy's choice names."""
+    choice = jnp.asarray(choice)
+    if choice.shape == (arms, *ties.shape):
+        return argmax(choice.astype(jnp.float32), ties)
+    if choice.shape in ((), ties.shape) and jnp.issubdtype(choice.dtype, jnp.integer):
+        return jnp.broadcast_to(choice, ties.shape).astype(jnp.int32)
+    raise TypeError("choose must return an arm's number, or one score for each arm")

@@ -66,8 +66,8 @@ def _find_fault(
         )
 
     pulls = _pulls(setting, table, instance)
-    key = "means" if "means" in instance else "probabilities"
-    equal = _pulls(setting, table, instance | {key: [instance[key][1]] * 3})
+    per_arm = [key for key, value in instance.items() if type(value) is list and key != "support"]
+    equal = _pulls(setting, table, instance | {key: [instance[key][1]] * 3 for key in per_arm})
     error = equal.std(axis=0) / np.sqrt(_RUNS)
     if np.any(np.abs(equal.mean(axis=0) - equal.mean()) > _STANDARD_ERRORS * error + 1e-9):
         return (
@@ -79,7 +79,7 @@ def _find_fault(
         one_by_one = type(type(policy).__name__, (type(policy),), promised)
         if not agrees(table | {"name": one_by_one}, instance):
             return "sets runs_last, but chooses otherwise when run alone; name axis=0 in reductions"
-    if promises(policy, "unit_free") and instance["family"] == "gaussian":
+    if promises(policy, "unit_free") and instance["family"] == "gaussian" and "means" in instance:
         promised = {"runs_last": promises(policy, "runs_last"), "unit_free": False}
         uncentred = type(type(policy).__name__, (type(policy),), promised)
         moved = instance | {"means": [4 * mean - 24 for mean in instance["means"]], "sigma": 4}

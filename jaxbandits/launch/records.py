@@ -81,6 +81,8 @@ def bounds_table(suite: Suite) -> pa.Table:
             raise InputError(f"{suite.source}: a plug-in failed in the bounds: {cause}") from error
     for name, depth in suite.setting.bound_columns.items():
         kind = pa.list_(pa.float64()) if depth else pa.float64()
+        if {type(row[name]) for row in rows} == {int}:
+            kind = pa.int64()
         table = table.append_column(name, pa.array([row[name] for row in rows], kind))
     return table
 
@@ -115,6 +117,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "problem_keys": problem_keys(suite),
         "swept_keys": swept_keys(suite),
         "columns": setting.all_columns(suite.record),
+        "categories": setting.categories,
         "headline": setting.headline,
         "data_hashes": suite.data_hashes,
         "versions": {"python": platform.python_version()}

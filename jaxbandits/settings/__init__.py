@@ -8,6 +8,14 @@ from jaxbandits.settings.budget.setting import FixedBudget
 from jaxbandits.settings.confidence.setting import FixedConfidence
 from jaxbandits.settings.cost.setting import CostAware
 from jaxbandits.settings.regret.setting import Regret
+from jaxbandits.settings.rested.setting import Rested
 
-_ALL: list[Setting[Any]] = [Regret(), FixedConfidence(), CostAware(), FixedBudget(), Batched()]
+_ALL: list[Setting[Any]] = [
+    Regret(),
+    FixedConfidence(),
+    CostAware(),
+    FixedBudget(),
+    Batched(),
+    Rested(),
+]
 SETTINGS = {setting.name: setting for setting in _ALL}

@@ -66,6 +66,8 @@ class Setting(abc.ABC, Generic[Problem]):
     policy_type: ClassVar[type[Policy]]
     policies: ClassVar[Mapping[str, type[Policy]]]
     columns: ClassVar[Mapping[str, Column]]
+    # Columns whose numbers are names, and have no mean.
+    categories: ClassVar[tuple[str, ...]] = ()
     # The further columns that each name in `record` adds.
     records: ClassVar[Mapping[str, Mapping[str, Column]]]
     # The column that ranks policies. Less is better.

@@ -17,6 +17,7 @@ from jaxbandits.suite.digests import digest
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
+from jaxbandits.suite.learners import describes_learners, read_learners
 from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.plugins import find_function
 from jaxbandits.suite.policies import read_component, read_policy
@@ -141,7 +142,10 @@ def _read_tables(
             raise InputError("sweep: gives the same problem twice; remove one")
     for index, table in enumerate(top.instances):
         with mistakes.at(f"instances[{index}]"):
-            groups.append(read_instances(table, context))
+            rested = setting.name == "rested"
+            if not rested and describes_learners(table):
+                raise InputError('its arms learn, which needs setting = "rested"')
+            groups.append((read_learners if rested else read_instances)(table, context))
     for index, table in enumerate(top.policies):
         with mistakes.at(f"policies[{index}]"):
             policies += read_policy(table, setting, context.folder)

@@ -21,11 +21,12 @@ BUILT_IN = {
 @pytest.mark.parametrize(("setting", "name"), list(BUILT_IN.values()))
 def test_built_in_policies_pass_check_policy(monkeypatch, setting, name):
     # One family each keeps this quick. tools/check_policies.py tries them all.
-    policy, owner = SETTINGS[setting].policies[name], type(SETTINGS[setting])
+    policy = SETTINGS[setting].policies[name]
     bounded = {"bounded", "histogram"} & set(getattr(policy, "needs", ()))
     family = "finite" if bounded else "gaussian"
-    probes = [one for one in owner.probe_instances if one["family"] == family]
-    monkeypatch.setattr(owner, "probe_instances", probes)
+    for owner in map(type, SETTINGS.values()):
+        probes = [one for one in owner.probe_instances if one["family"] == family]
+        monkeypatch.setattr(owner, "probe_instances", probes)
     options = {"time_effects": "none"} if hasattr(policy, "time_effects") else {}
     assert check_policy(policy, **options) == [family]
 

@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from jaxbandits.engine.episode import Episode
 from jaxbandits.engine.policy import call
-from jaxbandits.engine.pulls import PULLS_PER_STEP, Bandit, Position
+from jaxbandits.engine.pulls import PULLS_PER_STEP, Bandit, Position, named_arm
 from jaxbandits.kernels.streams import Stream
 
 
@@ -30,7 +30,7 @@ class AdaptiveEpisode(Episode):
         named = call(
             policy, type(policy).recommend, state.policy, bandit.known(state.tally, state.time)
         )
-        choice = bandit.arm(named, Stream(bandit.policy_key, state.time).bits())
+        choice = named_arm(named, bandit.arms, Stream(bandit.policy_key, state.time).bits())
         faulty = state.faulty | ~jnp.isfinite(state.tally.rewards.value).all(axis=0)
         faulty |= (choice < 0) | (choice >= bandit.arms)
         return {"pulls": state.tally.pulls, "choice": choice, "faulty": faulty}

@@ -90,20 +90,26 @@ class AtomSums(Sums):
         return lax.scan(add, (left, jnp.zeros_like(left)), atoms)[0][1]
 
 
-class PullSums(Sums):
+class PulledSums(Sums):
     """One pull at a time, with the luck that policies without a schedule meet."""
 
     stride: ClassVar[int] = 1024
-    laws: Any
 
-    def of(self, arms: Array) -> "PullSums":
-        return self
+    @abc.abstractmethod
+    def rewards(self, arms: Array, pull: Array, key: Array) -> Array: ...
 
     def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
         def add(done: Array, total: Array) -> Array:
             return total + self.rewards(arms, done + 1, key)
 
         return lax.fori_loop(first, last, add, jnp.zeros(arms.shape))
+
+
+class AnySums(PulledSums):
+    laws: Any
+
+    def of(self, arms: Array) -> "AnySums":
+        return self
 
     def rewards(self, arms: Array, pull: Array, key: Array) -> Array:
         return jax.vmap(lambda arm: self.laws.draw(arm, reward_luck(key, arm, pull)))(arms)
@@ -141,7 +147,7 @@ def sums_of(laws: Any) -> Sums:
     if type(laws.family) in (Poisson, Exponential):
         law = _poisson_sum if type(laws.family) is Poisson else _exponential_sum
         return FamilySums(law, laws.means)
-    return PullSums(laws)
+    return AnySums(laws)
 
 
 def has_exact_sums(laws: Any) -> bool:

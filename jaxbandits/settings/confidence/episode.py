@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 from jaxbandits.arms.stats import ArmStats, Tally
 from jaxbandits.engine.policy import call
 from jaxbandits.engine.pool import UnevenEpisode
-from jaxbandits.engine.pulls import Bandit
+from jaxbandits.engine.pulls import Bandit, named_arm
 from jaxbandits.kernels.arrays import materialise
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.confidence.evidence import Evidence, Test
@@ -76,7 +76,7 @@ class ConfidenceEpisode(UnevenEpisode):
             bandit.policy, _decide, at.rule, self.test, bandit.known(at.tally, at.time), rng
         )
         stopped = at.stopped | (ready & (materialise(stops.astype(jnp.int32)) > 0) & ~at.finished)
-        arm = jnp.where(ready, bandit.arm(choice, ties), at.time)
+        arm = jnp.where(ready, named_arm(choice, bandit.arms, ties), at.time)
         finished = at.finished | stopped | (at.time >= bandit.horizon)
         faulty = at.faulty | (~finished & ((arm < 0) | (arm >= bandit.arms)))
         # No arm is -1, so a finished run's statistics stand still.

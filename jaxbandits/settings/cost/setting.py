@@ -44,7 +44,8 @@ class CostAware(Setting[CostProblem]):
     headline = "total_cost"
     bound_columns: ClassVar = {"normalized_cost": 0, "beta": 0, "weights": 1, "pooled_means": 1}
     probe_instances = PROBE_INSTANCES
-    probe_problem: ClassVar = {"population": 1000, "cost": 0.1, "max_pulls": 60}
+    # So dear that the gaps, which the probes rescale, do not count.
+    probe_problem: ClassVar = {"population": 1000, "cost": 1e9, "max_pulls": 60}
     fault = PULL_FAULT
     revision = 1
 

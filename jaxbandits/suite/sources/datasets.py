@@ -16,7 +16,7 @@ _log = logging.getLogger("jaxbandits")
 
 class Dataset(NamedTuple):
     file: str
-    url: str
+    url: str | None  # None for a table that users cut from its makers' own
     sha256: str
 
 
@@ -29,6 +29,9 @@ DATASETS = {
         "asos_digital_experiments_dataset.csv",
         "https://osf.io/download/hq8sc/",
         "aa0cc3f8304fac545f232ec0bc363373f932919f6e72e28908958bc10651ce22",
+    ),
+    "lcdb": Dataset(
+        "lcdb_curves.csv", None, "a9056b9fd24430f68fd0a0e0c5c1d2298d6ee214413cab8c9f2502b48c7ed84a"
     ),
     "caption-508": Dataset(
         "508-round2_summary_RoundRobin.csv",
@@ -63,6 +66,11 @@ def _fetch(dataset: Dataset) -> Path:
     folder = os.environ.get("JAXBANDITS_DATA")
     if folder and (local := Path(folder).expanduser() / dataset.file).is_file():
         return local
+    if dataset.url is None:
+        raise InputError(
+            f"path: is not given, and {dataset.file} is not in the folder that JAXBANDITS_DATA "
+            "names; docs/rested.md says how to make it"
+        )
     import pooch  # slow to import, and seldom needed
 
     try:

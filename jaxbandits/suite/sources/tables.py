@@ -78,7 +78,7 @@ class DataTable:
         return pa.array(cells).cast(pa.float64()).to_numpy()
 
 
-def read_table(path: Path, columns: Sequence[str]) -> DataTable:
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> DataTable:
     """The named columns. Letter case, spaces and hyphens in the header do not matter."""
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
@@ -92,6 +92,7 @@ def read_table(path: Path, columns: Sequence[str]) -> DataTable:
     except (OSError, pa.ArrowException, pd.errors.ParserError, csv.Error) as error:
         raise InputError(f"{path} cannot be read: {str(error).strip()}") from None
     names = list(map(_plain, header))
+    columns = [*columns, *(column for column in optional if _plain(column) in names)]
     for column in columns:
         if (count := names.count(_plain(column))) != 1:
             raise InputError(f"{path} should have one column {column!r}, and has {count}")

@@ -1,0 +1,74 @@
+"""Arms that learn: a pull's expected loss depends on how often its own arm has been pulled."""
+
+import abc
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbandits.arms.families import Family, Gaussian
+from jaxbandits.arms.laws import Laws
+from jaxbandits.kernels.streams import host_uniforms
+from jaxbandits.kernels.tables import Table
+
+
+class LearningLaws(Laws):
+    family: Family
+
+    @abc.abstractmethod
+    def losses(self, pulls: Any) -> np.ndarray:
+        """Each arm's true loss at its entry in `pulls`, or at one number for all."""
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Each arm's deviation, or for losses of 0 and 1 the most that it can be."""
+        return getattr(self.family, "sigma", np.full_like(self.losses(1), 0.5))
+
+
+class PowerLaws(LearningLaws):
+    """The n-th pull has a mean loss of alpha / n^rho + beta."""
+
+    alpha: Any
+    beta: Any
+    rho: Any
+    # Policies are told the exponent if all arms share it.
+    shared_rho: bool
+
+    @property
+    def arms(self) -> int:
+        return len(self.alpha)
+
+    def losses(self, pulls: Any) -> np.ndarray:
+        return self.alpha / pulls**self.rho + self.beta
+
+
+class CurveLaws(LearningLaws):
+    """Measured learning curves, straight between their points on a logarithmic axis.
+
+    Each run replays one seed of all the learners. Until one is drawn, losses are means over seeds.
+    """
+
+    family: Gaussian
+    log_pulls: Table  # [points]
+    observed: Table  # [seeds, arms, points]
+    scored: Table
+    seed: Float[np.ndarray, " lanes"] | None = None
+
+    @property
+    def arms(self) -> int:
+        return self.scored.values.shape[1]
+
+    def realise(self, key: np.ndarray) -> "CurveLaws":
+        seed = (host_uniforms(key, 1)[0] * len(self.scored.values)).astype(np.int32)
+        return dataclasses.replace(self, seed=seed)
+
+    def losses(self, pulls: Any) -> np.ndarray:
+        grid, arms = self.log_pulls.values, np.arange(self.arms)
+        place = np.interp(np.log(pulls), grid, np.arange(len(grid)))
+        left = np.floor(place).astype(int)
+        curves, index = self.scored.values, (self.seed, arms[:, None])
+        if self.seed is None:
+            curves, index = curves.mean(axis=0), (arms,)  # type: ignore[assignment]
+        low, high = (curves[*index, np.minimum(left + step, len(grid) - 1)] for step in (0, 1))
+        return low + (place - left) * (high - low)

@@ -1,0 +1,1 @@
+"""Rested bandits: pick the best learner while it is still learning."""

@@ -1,0 +1,105 @@
+"""`source = "curves"`: one row for each data set, learner, training size and seed."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from jaxbandits.arms.families import Gaussian
+from jaxbandits.arms.learning import CurveLaws
+from jaxbandits.errors import InputError, suggest
+from jaxbandits.kernels.tables import Table
+from jaxbandits.suite.instance import Context, Instance
+from jaxbandits.suite.sources.datasets import locate
+from jaxbandits.suite.sources.tables import DataTable, read_table
+from jaxbandits.validation import Name, Spec, parse
+
+MAX_POINTS = 10**7  # seeds times learners times sizes, in one data set
+_KEYS = ["dataset", "learner", "train_size", "seed"]
+_LARGEST = 1e9
+
+
+class _CurvesTable(Spec):
+    source: Literal["curves"]
+    name: Name | None = None
+    path: Name | None = None
+    only: Annotated[list[Name], Field(min_length=1)] | None = None
+    step: Annotated[float, Field(gt=0, le=1e15)] | None = None
+    sigma: Annotated[float, Field(ge=1 / _LARGEST, le=_LARGEST)] | None = None
+
+
+def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
+    spec = parse(_CurvesTable, table)
+    data = read_table(locate(spec.path, "lcdb", context), [*_KEYS, "error"], ["valid_error"])
+    rows = _rows(data)
+    datasets = {str(name): own for name, own in rows.groupby("dataset")}
+    for name in spec.only or ():
+        if name not in datasets:
+            raise InputError(
+                f"only: there is no data set {name!r}; {suggest(name, datasets)[:200]}"
+            )
+    # Data sets have their own learners and scales, so each is a group by itself.
+    names = {name: f"{spec.name}-{name}" if spec.name else name for name in spec.only or datasets}
+    return [
+        Instance(shown, shown, *_laws(datasets[name], name, spec)) for name, shown in names.items()
+    ]
+
+
+def _rows(data: DataTable) -> pd.DataFrame:
+    rows = pd.DataFrame({key: data.text(key) for key in ("dataset", "learner", "seed")})
+    rows["train_size"] = data.numbers("train_size")
+    data.refuse(rows["train_size"] <= 0, "train_size", "should be above 0")
+    data.refuse(
+        rows.duplicated(_KEYS), "seed", "is there twice for this data set, learner and size"
+    )
+    for column in data.cells.columns[len(_KEYS) :]:
+        rows[column] = data.numbers(column, may_be_missing=True)
+        data.refuse(rows[column].abs() > _LARGEST, column, f"should be at most {_LARGEST:g}")
+    if "valid_error" not in rows or rows["valid_error"].isna().all():
+        rows["valid_error"] = rows["error"]
+    # A fit that failed has neither error. Taking one for the other would leak the test set.
+    lacking = rows["error"].isna()
+    data.refuse(
+        lacking != rows["valid_error"].isna(),
+        "valid_error",
+        "or the row's `error` is missing; give both errors or neither",
+    )
+    if lacking.all():
+        raise InputError(f"{data.path} has no row with an error")
+    return rows[~lacking]
+
+
+def _laws(rows: pd.DataFrame, name: str, spec: _CurvesTable) -> tuple[CurveLaws, tuple[str, ...]]:
+    axes = [pd.factorize(rows[key], sort=True) for key in ("seed", "learner", "train_size")]
+    shape, cells = [len(labels) for _, labels in axes], tuple(index for index, _ in axes)
+    if np.prod(shape, dtype=float) > MAX_POINTS:
+        raise InputError(
+            f"data set {name!r} has {shape[0]:,} seeds, {shape[1]:,} learners and {shape[2]:,} "
+            f"sizes; the limit on their product is {MAX_POINTS:,}"
+        )
+    sizes = axes[2][1].to_numpy()
+    log_pulls = np.log(sizes / (spec.step or sizes[0]))
+    observed, scored = np.full((2, *shape), np.nan)
+    observed[cells], scored[cells] = rows["valid_error"], rows["error"]
+    among_seeds = rows.groupby(["learner", "train_size"])["valid_error"].var().mean() ** 0.5
+    sigma = spec.sigma or (among_seeds if among_seeds > 0 else np.ptp(rows["valid_error"]) / 20)
+    seen, true = (Table(_completed(curves, log_pulls)) for curves in (observed, scored))
+    family = Gaussian(np.full(shape[1], max(sigma, 1 / _LARGEST)))
+    return CurveLaws(family, Table(log_pulls), seen, true), tuple(axes[1][1])
+
+
+def _completed(curves: np.ndarray, log_pulls: np.ndarray) -> np.ndarray:
+    """Fills the gaps of a ragged table, never with a learner's results from larger sizes alone."""
+
+    def bridged(values: np.ndarray) -> pd.DataFrame:
+        table = pd.DataFrame(values.reshape(-1, len(log_pulls)).T, log_pulls)
+        return table.interpolate("index", limit_area="inside")
+
+    curves = bridged(curves).to_numpy().T.reshape(curves.shape)
+    known = ~np.isnan(curves)
+    with np.errstate(invalid="ignore"):
+        typical = bridged(np.nansum(curves, axis=0) / known.sum(axis=0)).to_numpy().T
+    curves = np.where(known, curves, typical)
+    held = pd.DataFrame(curves.reshape(-1, len(log_pulls)).T).ffill().fillna(np.nanmax(curves))
+    return held.to_numpy().T.reshape(curves.shape)
