@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxbandits.analysis.compare import compare as compare
     from jaxbandits.analysis.report import report as report
     from jaxbandits.analysis.results import Results as Results
     from jaxbandits.arms.families import Family as Family
@@ -45,6 +46,7 @@ _MODULES = {
     "AdaptivePolicy": "settings.budget.policy",
     "catalogue": "launch.catalogue",
     "report": "analysis.report",
+    "compare": "analysis.compare",
     "Results": "analysis.results",
     "JaxbanditsError": "errors",
     "InputError": "errors",

@@ -47,6 +47,21 @@ setting = "batched"
 problem = { epochs = 10, batch = 100_000 }
 instances = [{ source = "asos", arms = 10 }]
 """
+LADDER = """
+setting = "cost_aware"
+problem = {{ population = {}, cost = 0.1 }}
+instances = [{{ family = "gaussian", means = [1, 1.2, 1.4, 1.6, 1.8] }}]
+"""
+TWENTY = """
+setting = "fixed_budget"
+problem = {{ budget = {} }}
+instances = [{{ family = "bernoulli", means = [0.5{}] }}]
+"""
+LEARNERS = """
+setting = "rested"
+problem = {{ horizon = 20_000 }}
+instances = [{{ family = "bernoulli", alpha = 0.2, beta = {}, rho = 0.5 }}]
+"""
 
 
 @dataclass(frozen=True)
@@ -83,6 +98,31 @@ WORKLOADS = {
             1,
         )
         for family, suite in IDENTIFICATION.items()
+    },
+    **{
+        f"ttts_{name}": Workload(
+            LADDER.format(population), 'name = "ttts"', runs, "thompson", None, "C thompson", 1
+        )
+        for name, population, runs in (("early", 1e6, 6000), ("overwhelming", 1e200, 1000))
+    },
+    **{
+        f"rejects_{budget}": Workload(
+            TWENTY.format(budget, ", 0.4" * 19),
+            'name = "successive_rejects"',
+            200_000,
+            "ucb",
+            10_000,
+            "C ucb, 10,000 pulls",
+            target,
+        )
+        for budget, target in ((10_000, 10), (1_000_000, 5))
+    },
+    **{
+        f"rest_sure_{name}": Workload(
+            LEARNERS.format(beta), 'name = "rest_sure"', 2000, "ucb", 20_000, "C ucb", 1
+        )
+        # Two tied arms are the worst case: a whole round's work for two pulls, to the end.
+        for name, beta in (("spread", [n / 20 for n in range(10)]), ("tied", [0, 0] + [0.8] * 8))
     },
     "rho_stationary": Workload(
         STATIONARY, 'name = "rho", time_effects = "none"', 100_000, "ucb", 6.7e6, "AExGym", 1000

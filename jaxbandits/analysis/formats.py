@@ -1,13 +1,42 @@
 """Numbers and tables as text, for the terminal and the report alike."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.leaderboard import PANEL
+from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
+
+# The rare estimator raises lighter weights to 1e-300.
+_LEAST_MEASURED = 1e-299
+_MOST_SWEPT = 12
+_LABELS = (
+    "policy",
+    "instance",
+    "instances of",
+    "first",
+    "second",
+    "better",
+    "estimator",
+    "strongly monotone",
+    "only weakly",
+    "neither",
+)
+
+
+class Listing(NamedTuple):
+    """A table of text."""
+
+    title: str
+    table: pd.DataFrame
+    caption: str = ""
+
+    @property
+    def labels(self) -> list[bool]:
+        """Which columns hold names, not numbers."""
+        return [name in _LABELS for name in self.table.columns]
 
 
 def cell(value: Any, digits: int = 4) -> str:
@@ -15,9 +44,32 @@ def cell(value: Any, digits: int = 4) -> str:
         return " ".join(cell(item, 3) for item in value[:20].tolist()) + " ..." * (len(value) > 20)
     if pd.isna(value):
         return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
-    return f"{value:,}" if type(value) is int else str(value)
+    if not isinstance(value, float):
+        return f"{value:,}" if type(value) is int else str(value)
+    if 10 ** (digits - 1) - 0.5 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    if value == 0 or np.isinf(value):
+        return f"{value + 0:g}"
+    return f"{value:#,.{digits}g}".replace("e-0", "e-")
+
+
+def percent(value: float) -> str:
+    return "-" if pd.isna(value) else f"{100 * value:.3g}%"
+
+
+def factor(value: float) -> str:
+    return f"{value:.3f}" if 0.1 <= abs(value) < 10 else cell(value, 3)
+
+
+def spans(low: Any, high: Any, show: Callable[[float], str] = cell) -> list[str]:
+    def span(start: float, end: float) -> str:
+        if not (np.isfinite(start) or np.isfinite(end)):
+            return "-"
+        if np.isinf(start) or np.isinf(end):
+            return f"over {show(start)}" if np.isinf(end) else f"under {show(end)}"
+        return f"{show(start)} to {show(end)}"
+
+    return list(map(span, low, high))
 
 
 def spoken(column: str) -> str:
@@ -28,45 +80,89 @@ def panel_title(group: str, problem: str) -> str:
     return f"{group}, {problem}" if problem else group
 
 
-def leaderboard_tables(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
-    """A title and a table of text for each group of instances and problem."""
-    scaled = set(results.summary.loc[results.summary["unit"] != 1, "group"])
+def metric_name(results: Results, group: str) -> str:
+    return spoken(results.manifest["headline"]) + " (noise units)" * (
+        group in results.scaled_groups
+    )
+
+
+def level(row: Any, metric: str) -> str:
+    """A leaderboard row's mean, or the limit on it where it is not known."""
+    if np.isinf(row.high):
+        return f"over {cell(row.mean)}"
+    if metric != "error":
+        return cell(row.mean)
+    if row.mean < _LEAST_MEASURED:
+        return f"under {cell(row.high if row.mean == 0 else _LEAST_MEASURED, 2)}"
+    return cell(row.mean, 3)
+
+
+def leaderboard_tables(results: Results) -> Iterator[Listing]:
+    """One for each group of instances and problem."""
+    metric = results.manifest["headline"]
     for (group, problem), rows in results.leaderboard.groupby(PANEL, sort=False):
-        metric = spoken(results.manifest["headline"]) + " (noise units)" * (group in scaled)
+        levels = [level(row, metric) for row in rows.itertuples()]
+        intervals = spans(
+            rows["low"], rows["high"], lambda x: cell(x, 3 if metric == "error" else 4)
+        )
+        shared = rows["rank"].duplicated(keep=False)
         table = {
+            "rank": rows["rank"].astype(str) + np.where(shared, "=", ""),
             "policy": rows["variant"],
             "runs": rows["runs"].map(cell),
-            metric: rows["mean"].map(cell),
-            "95% interval": _spans(rows["low"], rows["high"], cell),
+            metric_name(results, group): levels,
+            "95% interval": np.where([" " in text for text in levels], "-", intervals),
         }
         if "capped" in rows:
-            # A run that was cut off would have gone on, so such a mean is only a lower bound.
-            capped = rows["capped"] > 0
-            table[metric] = table[metric].mask(capped, "over " + table[metric])
-            table["95% interval"] = np.where(capped, "-", table["95% interval"])
-            if capped.any():
-                table["cut off"] = rows["capped"].map(_percent)
-            table["errors"] = rows["errors"].map(_percent)
-            table["at most"] = rows["errors_high"].map(_percent)
-        if rows["ratio"].notna().any():
-            table["vs uniform"] = rows["ratio"].map(_ratio)
-            table["its interval"] = _spans(rows["ratio_low"], rows["ratio_high"], _ratio)
+            if rows["capped"].any():
+                table["cut off"] = rows["capped"].map(percent)
+            table["errors"] = rows["errors"].map(percent)
+            table["at most"] = rows["errors_high"].map(percent)
+        if rows["floor_ratio"].notna().any():
+            table["vs bound"] = np.where(
+                np.isinf(rows["high"]), "-", rows["floor_ratio"].map(factor)
+            )
+        if rows["ratio"].notna().sum() > 1:
+            table["vs uniform"] = rows["ratio"].map(factor)
+            table["its interval"] = spans(rows["ratio_low"], rows["ratio_high"], factor)
         if rows["wins"].notna().any():
             table["instances won"] = rows["wins"].map(lambda x: "-" if pd.isna(x) else f"{x:.0%}")
         count = rows["instances"].iloc[0]
-        title = panel_title(str(group), str(problem)) + f" ({count:,} instances)" * int(count > 1)
-        yield title, pd.DataFrame(table)
+        title = panel_title(group, problem) + f" ({count:,} instances)" * int(count > 1)
+        yield Listing(title, pd.DataFrame(table))
 
 
-def _percent(value: float) -> str:
-    return f"{100 * value:.3g}%"
+def sweep_tables(results: Results) -> Iterator[Listing]:
+    """For each group, the policies against the swept problems, if such tables are small."""
+    board, metric = results.leaderboard, results.manifest["headline"]
+    if not (
+        1 < board["problem"].nunique() <= _MOST_SWEPT and board["group"].nunique() <= _MOST_SWEPT
+    ):
+        return
+    variants = [policy["variant"] for policy in results.manifest["policies"]]
+    for group, rows in board.groupby("group", sort=False):
+        text = [level(row, metric) + "*" * (row.rank == 1) for row in rows.itertuples()]
+        table = rows.assign(text=text).pivot(index="variant", columns="problem", values="text")
+        table = table.reindex(variants, columns=rows["problem"].unique()).fillna("-")
+        yield Listing(
+            f"{group}: mean {metric_name(results, group)}",
+            table.rename_axis(index="policy", columns=None).reset_index(),
+            "A star marks the policies that no other beats significantly.",
+        )
 
 
-def _ratio(value: float) -> str:
-    return "-" if pd.isna(value) else f"{value:.3f}"
-
-
-def _spans(low: "pd.Series[float]", high: "pd.Series[float]", show: Any) -> list[str]:
-    return [
-        "-" if pd.isna(a) else f"{show(a)} to {show(b)}" for a, b in zip(low, high, strict=True)
-    ]
+def comparison_table(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "instances of": list(map(panel_title, rows["group"], rows["problem"])),
+            "first": rows["first"],
+            "second": rows["second"],
+            "first's": rows["first_mean"].map(cell),
+            "second's": rows["second_mean"].map(cell),
+            "difference": rows["difference"].map(cell),
+            "95% interval": spans(rows["difference_low"], rows["difference_high"]),
+            "p": rows["p_value"].map(lambda p: "< 0.001" if p < 0.001 else f"{p:.3f}"),
+            "runs won": rows["improvement"].map(percent),
+            "better": rows["better"],
+        }
+    )

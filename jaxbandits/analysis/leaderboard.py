@@ -1,101 +1,76 @@
 """Policies side by side, over all the instances of one `[[instances]]` table."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.intervals import exact_interval, t_margin
+from jaxbandits.analysis.contests import Contest
+from jaxbandits.analysis.intervals import exact_interval
+from jaxbandits.analysis.panels import PANEL, as_arrays, cells_of, grids
+from jaxbandits.analysis.summaries import cut_off
 
-PANEL = ["group", "problem"]
-_COMPARISON = ["ratio", "ratio_low", "ratio_high", "wins"]
-_RELIABILITY = ["capped", "errors", "errors_low", "errors_high"]
+_COLUMNS = [
+    *PANEL, "variant", "rank", "instances", "runs", "mean", "se", "low", "high",
+    "ratio", "ratio_low", "ratio_high", "wins", "floor", "floor_ratio",
+]  # fmt: skip
 
 
-def leaderboard(summary: pd.DataFrame, metric: str, baseline: str | None) -> pd.DataFrame:
+def leaderboard(
+    summary: pd.DataFrame,
+    manifest: dict[str, Any],
+    baseline: str | None,
+    floors: np.ndarray,
+    runs_of: Callable[[np.ndarray], np.ndarray],
+) -> pd.DataFrame:
     """One row for each group, problem and variant, the best first.
 
-    With one instance, the uncertainty is that of its runs. With several, each instance counts
-    once, in its own unit, and the uncertainty is across instances.
+    `runs_of` gives the headline's values for some rows of the summary, side by side.
     """
-    rows = []
-    for (group, problem), panel in summary.groupby(PANEL, sort=False):
-        panel = common_instances(panel)
-        by_variant = {
-            name: part.sort_values("instance")
-            for name, part in panel.groupby("variant", sort=False)
-        }
-        ranked = []
-        for variant, own in by_variant.items():
-            row = {"group": group, "problem": problem, "variant": variant}
-            row |= {"instances": len(own), "runs": own["runs"].sum()} | _level(own, metric)
-            if "stopped_mean" in own:
-                row |= _reliability(own)
-            if baseline in by_variant:
-                row |= _comparison(own, by_variant[baseline], metric)
-            ranked.append(row)
-        rows += sorted(ranked, key=lambda row: (row.get("capped", 0) > 0, row["mean"]))
-    columns = [*PANEL, "variant", "instances", "runs", "mean", "se", "low", "high", *_COMPARISON]
-    columns += _RELIABILITY * ("stopped_mean" in summary)
-    return pd.DataFrame(rows, columns=columns)
-
-
-def common_instances(panel: pd.DataFrame) -> pd.DataFrame:
-    """The instances that every variant has reached, so a part-run suite compares like with like."""
-    reached = panel.groupby("instance")["variant"].transform("size")
-    return panel[reached == panel["variant"].nunique()]
-
-
-def in_units(rows: pd.DataFrame, column: str) -> np.ndarray:
-    return (rows[column] / rows["unit"]).to_numpy()
-
-
-def cut_off(rows: pd.DataFrame) -> "pd.Series[float]":
-    """The share of each job's runs that `max_pulls` ended."""
-    if "capped_mean" in rows:
-        return rows["capped_mean"]
-    return 1 - rows.get("stopped_mean", pd.Series(1.0, rows.index))
-
-
-def _reliability(own: pd.DataFrame) -> dict[str, float]:
-    """The shares of runs that were cut off and that answered wrongly, over all the runs."""
-    runs = own["runs"].sum()
-    capped, wrong = (
-        np.round((own["runs"] * share).sum()) for share in (cut_off(own), 1 - own["correct_mean"])
-    )
-    return dict(
-        zip(
-            _RELIABILITY,
-            (capped / runs, wrong / runs, *map(float, exact_interval(wrong, runs))),
-            strict=True,
+    cells = cells_of(summary, manifest["headline"], manifest).assign(floor=floors)
+    stops = "stopped_mean" in summary
+    if stops:
+        wrong, capped = 1 - summary["correct_mean"], cut_off(summary)
+        cells = cells.assign(wrong=(wrong * cells["runs"]).round(), cut=capped * cells["runs"])
+    arrays, pieces = as_arrays(cells), []
+    for group, problem, variants, rows in grids(summary):
+        own = {name: values[rows] for name, values in arrays.items()}
+        contest, runs = Contest.of(own, functools.partial(runs_of, rows[:, 0])), own["runs"].sum(1)
+        (mean, low, high), floor = contest.level, own["floor"].mean(axis=1)
+        base = variants.index(baseline) if baseline in variants else None
+        piece = {
+            "group": group, "problem": problem, "variant": np.array(variants, object),
+            "rank": contest.ranks(), "instances": rows.shape[1], "runs": runs,
+            "mean": mean, "se": contest.se, "low": low, "high": high,
+            "floor": floor, "floor_ratio": mean / np.where(floor > 0, floor, np.nan),
+            **_against(contest, own["mean"], base),
+        }  # fmt: skip
+        if stops:
+            errors = own["wrong"].sum(axis=1)
+            piece |= {"capped": own["cut"].sum(axis=1) / runs, "errors": errors / runs}
+            piece["errors_low"], piece["errors_high"] = exact_interval(errors, runs)
+        order = np.lexsort((mean, contest.censored))
+        # A mean that is only a lower bound shares no place with the finished ones.
+        piece["rank"] = np.maximum(
+            piece["rank"], contest.censored * (1 + (~contest.censored).sum())
         )
-    )
+        piece["rank"][order] = np.maximum.accumulate(piece["rank"][order])
+        pieces.append(
+            {key: np.broadcast_to(value, order.shape)[order] for key, value in piece.items()}
+        )
+    columns = _COLUMNS + ["capped", "errors", "errors_low", "errors_high"] * stops
+    if not pieces:
+        return pd.DataFrame(columns=columns)
+    return pd.DataFrame({key: np.concatenate([one[key] for one in pieces]) for key in columns})
 
 
-def _level(own: pd.DataFrame, metric: str) -> dict[str, float]:
-    if len(own) == 1:
-        return {key: in_units(own, f"{metric}_{key}")[0] for key in ("mean", "se", "low", "high")}
-    means = in_units(own, f"{metric}_mean")
-    mean, se = means.mean(), means.std(ddof=1) / np.sqrt(len(means))
-    margin = float(t_margin(len(means))) * se
-    return {"mean": mean, "se": se, "low": mean - margin, "high": mean + margin}
-
-
-def _comparison(own: pd.DataFrame, base: pd.DataFrame, metric: str) -> dict[str, float]:
-    """The ratio of totals, with the delta method's interval, and the share of instances won."""
-    ours, theirs = in_units(own, f"{metric}_mean"), in_units(base, f"{metric}_mean")
-    capped = any(cut_off(rows).any() for rows in (own, base))
-    if theirs.sum() <= 0 or capped:
-        return {}
-    ratio = ours.sum() / theirs.sum()
-    if own is base:
-        return {"ratio": ratio}
-    if len(own) == 1:
-        # The runs' shared luck is not used here, so the interval errs on the wide side.
-        se = np.hypot(in_units(own, f"{metric}_se"), ratio * in_units(base, f"{metric}_se"))[0]
-        count, wins = min(own["runs"].iloc[0], base["runs"].iloc[0]), np.nan
-    else:
-        se = (ours - ratio * theirs).std(ddof=1) / np.sqrt(len(ours))
-        count, wins = len(ours), (ours < theirs).mean()
-    margin = float(t_margin(count)) * se / theirs.mean()
-    return dict(
-        zip(_COMPARISON, (ratio, max(ratio - margin, 0), ratio + margin, wins), strict=True)
-    )
+def _against(contest: Contest, means: np.ndarray, base: int | None) -> dict[str, Any]:
+    """The ratio to the baseline, and the share of instances won from it."""
+    if base is None:
+        return dict.fromkeys(("ratio", "ratio_low", "ratio_high", "wins"), np.nan)
+    ratio, low, high = (values[:, base] for values in contest.ratios())
+    wins = np.where(np.isnan(ratio) | (means.shape[1] == 1), np.nan, (means < means[base]).mean(1))
+    low[base] = high[base] = wins[base] = np.nan
+    return {"ratio": ratio, "ratio_low": low, "ratio_high": high, "wins": wins}

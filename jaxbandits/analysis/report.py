@@ -1,41 +1,93 @@
-"""Writing the summary, the curves and report.html from a results folder."""
+"""Writing all that is derived from a results folder's runs."""
 
+import base64
+import contextlib
 import itertools
 import json
 import os
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib as mpl
 import pyarrow as pa
+import tomli_w
 
-from jaxbandits.analysis.figures import FIGURES
-from jaxbandits.analysis.figures.style import STYLE, Panel, data_url, policy_looks
-from jaxbandits.analysis.formats import leaderboard_tables, spoken
-from jaxbandits.analysis.leaderboard import PANEL, common_instances
+from jaxbandits.analysis import exports, floors
+from jaxbandits.analysis.figures import exhibits
+from jaxbandits.analysis.figures.style import STYLE, Picture, rendered
+from jaxbandits.analysis.formats import Listing, leaderboard_tables, spoken, sweep_tables
+from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
-from jaxbandits.store.files import write_parquet, write_text
+from jaxbandits.analysis.verdict import verdict
+from jaxbandits.store.files import replacing, write_parquet, write_text
 
-# Later panels get their table alone: a figure takes a fifth of a second.
-_PANELS_WITH_FIGURES = 24
+# Past these a page is no longer read, and a figure takes half a second. The CSV has everything.
+_MOST_FIGURES, _MOST_TABLES, _OPEN_TABLES = 36, 60, 4
 
 
 def report(folder: str | os.PathLike[str]) -> Results:
-    """Writes summary.parquet, curves.parquet and report.html from the runs that are there."""
+    """Writes summary.parquet, curves.parquet, figures/, tables/ and report.html from the runs."""
     results = Results(folder)
-    with mpl.rc_context(STYLE):
-        page = _page(results)
     tables = {results.folder.summary: results.summary}
     if not results.curves.empty:
         tables[results.folder.curves] = results.curves
     for path, table in tables.items():
         write_parquet(path, pa.Table.from_pandas(table, preserve_index=False))
-    write_text(results.report_path, page)
+    with mpl.rc_context(STYLE):
+        shown = list(_within_limit(exhibits(results)))
+        figures = _write_figures(results.folder.path / "figures", shown)
+    sweeps = list(sweep_tables(results))
+    boards = list(itertools.islice(leaderboard_tables(results), _MOST_TABLES))
+    others = [one for one in shown if isinstance(one, Listing)]
+    for suffix, text in (
+        ("csv", exports.as_csv(results.leaderboard)),
+        ("md", exports.as_markdown([*sweeps, *boards, *others])),
+        ("tex", exports.as_latex([*sweeps, *boards, *others])),
+    ):
+        write_text(results.folder.path / "tables" / f"leaderboard.{suffix}", text)
+    write_text(results.report_path, _page(results, sweeps, boards, figures))
     return results
 
 
-def _page(results: Results) -> str:
+def _within_limit(shown: Iterator[Picture | Listing]) -> Iterator[Picture | Listing]:
+    count = 0
+    for one in shown:
+        yield one
+        count += isinstance(one, Picture)
+        if count == _MOST_FIGURES:
+            return
+
+
+def _write_figures(folder: Path, shown: list[Picture | Listing]) -> list[Any]:
+    """Replaces the figures that the last report listed. Returns what the page shows."""
+    index, entries, items = folder / "index.json", list[dict[str, str]](), list[Any]()
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        for entry, suffix in itertools.product(json.loads(index.read_bytes()), ("svg", "pdf")):
+            if re.fullmatch("[a-z0-9-]+", entry["file"]):
+                (folder / f"{entry['file']}.{suffix}").unlink(missing_ok=True)
+    for one in shown:
+        if isinstance(one, Listing):
+            items.append({"listing": one})
+            continue
+        stem = exports.file_stem(len(entries) + 1, one.title or one.caption)
+        files = rendered(one.figure)
+        for suffix, content in files.items():
+            with replacing(folder / f"{stem}.{suffix}") as target:
+                target.write_bytes(content)
+        entries.append({"file": stem, "title": one.title, "caption": one.caption})
+        items.append(entries[-1] | {"url": _data_url("image/svg+xml", files["svg"])})
+    write_text(index, json.dumps(entries, indent=1))
+    return items
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _page(results: Results, sweeps: list[Listing], boards: list[Listing], items: list[Any]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxbandits.analysis"),
         autoescape=True,
@@ -43,34 +95,31 @@ def _page(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    manifest = results.manifest
-    figures = (
-        [(data_url(figure), caption) for figure, caption in FIGURES[manifest["setting"]](panel)]
-        for panel in itertools.islice(_panels(results), _PANELS_WITH_FIGURES)
-    )
-    sections = [
-        {"title": title, "table": table, "figures": next(figures, [])}
-        for title, table in leaderboard_tables(results)
-    ]
+    manifest, board = results.manifest, results.leaderboard
+    suite = tomli_w.dumps(_without_nulls(manifest["suite"]) | {"runs": manifest["runs"]})
+    folded = len(boards) > _OPEN_TABLES
     return templates.get_template("report.html").render(
         manifest=manifest,
+        setting=spoken(manifest["setting"]),
         metric=spoken(manifest["headline"]),
         runs=int(results.summary["runs"].sum()),
+        verdict=verdict(results),
         notes=results.notes,
-        sections=sections,
+        open_tables=(sweeps or boards[:_OPEN_TABLES]) if folded else boards,
+        folded_tables=(boards if sweeps else boards[_OPEN_TABLES:]) if folded else [],
+        unlisted=len(board.drop_duplicates(PANEL)) - len(boards),
+        bound=board["floor_ratio"].notna().any() and floors.NAMES[manifest["setting"]],
+        several=(board["instances"] > 1).any(),
         models=any(one["built_in"] == "equal_shares" for one in manifest["policies"]),
-        suite=json.dumps(manifest["suite"], indent=1, ensure_ascii=False),
+        items=items,
+        most_figures=sum("url" in item for item in items) == _MOST_FIGURES and _MOST_FIGURES,
+        suite=suite,
+        suite_url=_data_url("application/toml", suite.encode()),
+        seconds=sum(one.get("simulate_cpu_seconds", 0) for one in manifest["timings"]),
     )
 
 
-def _panels(results: Results) -> Iterator[Panel]:
-    variants = [policy["variant"] for policy in results.manifest["policies"]]
-    looks = policy_looks(variants, results.baseline)
-    summaries, curves = results.summary.groupby(PANEL), results.curves.groupby(PANEL)
-    shared: Any = ["instance", *results.manifest["problem_keys"]]
-    for key, board in results.leaderboard.groupby(PANEL, sort=False):
-        summary = common_instances(summaries.get_group(key))
-        own_curves = curves.get_group(key) if curves.ngroups else results.curves
-        own_curves = own_curves[own_curves["instance"].isin(summary["instance"])]
-        bounds = results.bounds.merge(summary[shared].drop_duplicates())
-        yield Panel(summary, own_curves, board, bounds, results.baseline, looks, results)
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

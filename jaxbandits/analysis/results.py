@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxbandits.analysis.intervals import with_intervals
+from jaxbandits.analysis import decay
+from jaxbandits.analysis.contests import Stretch, side_by_side
+from jaxbandits.analysis.floors import floors
 from jaxbandits.analysis.leaderboard import leaderboard
+from jaxbandits.analysis.panels import cells_of
+from jaxbandits.analysis.profiles import profile, shortfalls
 from jaxbandits.analysis.pulls import Pulls, summarise_pulls
+from jaxbandits.analysis.summaries import refine_intervals, summarise_moments, summarise_runs
 from jaxbandits.errors import InputError
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
-from jaxbandits.store.moments import merge_moments, segment_moments
 from jaxbandits.store.parts import list_parts, stored_runs
 
+# The leaderboard measures the policies' shared luck on at most this many runs in all.
+_MOST_PAIRED = 10**7
 _HEURISTIC = (
     'Results with threshold = "heuristic" stop by a rule that is not delta-correct: their error '
     "rate may exceed delta."
@@ -48,6 +55,7 @@ class Results:
             )
         self._layout = Layout(jobs, swept, self.manifest["columns"])
         self._jobs = jobs.to_pandas()
+        self._columns: dict[str, dict[str, list[Stretch]]] = {}
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder.path)!r})"
@@ -92,15 +100,18 @@ class Results:
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
         """Means, deviations, standard errors and 95% intervals, for each job that has runs."""
-        pieces = []
-        for part in self._parts:
-            table, sizes = part.read(self.metrics), np.array([s.size for s in part.segments])
-            piece = {"job": [segment.job for segment in part.segments], "runs": sizes}
-            for metric in self.metrics:
-                moments = segment_moments(table[metric].to_numpy(), sizes)
-                piece[f"{metric}_mean"], piece[f"{metric}_squares"] = moments
-            pieces.append(pd.DataFrame(piece))
-        return self._labelled(pieces, [], self.metrics)
+        summary = self._summary_by_job.drop(columns="job")
+        refine_intervals(summary, self.metrics, self.manifest)
+        return summary
+
+    @functools.cached_property
+    def _summary_by_job(self) -> pd.DataFrame:
+        return self._jobs.merge(summarise_runs(self._parts, self.metrics), on="job")
+
+    @functools.cached_property
+    def scaled_groups(self) -> set[str]:
+        """The groups whose regrets are averaged in units of each instance's noise."""
+        return set(self._jobs.loc[self._jobs["unit"] != 1, "group"])
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
@@ -108,7 +119,9 @@ class Results:
         pieces = [part.read_curves().to_pandas() for part in self._parts]
         columns = pieces[0].columns if pieces else []
         metrics = [name.removesuffix("_mean") for name in columns if name.endswith("_mean")]
-        return self._labelled(pieces, ["time"], metrics)
+        return self._jobs.merge(summarise_moments(pieces, ["time"], metrics), on="job").drop(
+            columns="job"
+        )
 
     def pulls(self, instance: str, problem: str = "") -> dict[str, Pulls]:
         """Each variant's mean pulls of each arm and their shares, in one instance and problem."""
@@ -132,7 +145,56 @@ class Results:
     @functools.cached_property
     def leaderboard(self) -> pd.DataFrame:
         """The headline metric for each group of instances, problem and variant, the best first."""
-        return leaderboard(self.summary, self.manifest["headline"], self.baseline)
+        most = max(_MOST_PAIRED // len(self._jobs), 1000)
+        columns = functools.cache(lambda: self._read_column(self.manifest["headline"], most))
+
+        def runs_of(rows: np.ndarray) -> np.ndarray:
+            return side_by_side([columns().get(self._job_ids[row], []) for row in rows])
+
+        own_floors = floors(self.summary, self.bounds, self.manifest)
+        return leaderboard(self.summary, self.manifest, self.baseline, own_floors, runs_of)
+
+    @functools.cached_property
+    def profile(self) -> pd.DataFrame:
+        """For each problem and variant, the `share` of instances within `factor` of the best."""
+        return profile(shortfalls(cells_of(self.summary, self.manifest["headline"], self.manifest)))
+
+    @functools.cached_property
+    def rates(self) -> pd.DataFrame:
+        """For a swept budget: the rate at which each variant's error falls on each instance."""
+        return decay.fitted_rates(self._of_fixed_budget())
+
+    @functools.cached_property
+    def monotonicity(self) -> pd.DataFrame:
+        """For a fixed budget: whether each variant's pulls were weakly and strongly monotone."""
+        return decay.monotonicity(self._of_fixed_budget())
+
+    def _of_fixed_budget(self) -> "Results":
+        if self.manifest["setting"] != "fixed_budget":
+            raise InputError(f"{self.folder.path}: is not of the fixed_budget setting")
+        return self
+
+    def stretches(self, metric: str, row: int) -> list[Stretch]:
+        """One column of the runs behind a row of the summary."""
+        if metric not in self._columns:
+            self._columns[metric] = self._read_column(metric, sys.maxsize)
+        return self._columns[metric][self._job_ids[row]]
+
+    @functools.cached_property
+    def _job_ids(self) -> list[str]:
+        return self._summary_by_job["job"].tolist()
+
+    def _read_column(self, metric: str, most_runs: int) -> dict[str, list[Stretch]]:
+        jobs: dict[str, list[Stretch]] = {}
+        for part in self._parts:
+            if any(segment.start < most_runs for segment in part.segments):
+                values, row = part.read([metric])[metric].to_numpy(), 0
+                for job, start, stop in part.segments:
+                    if start < most_runs:
+                        own = values[row : row + min(stop, most_runs) - start].astype(float)
+                        jobs.setdefault(job, []).append((start, own))
+                    row += stop - start
+        return jobs
 
     @functools.cached_property
     def bounds(self) -> pd.DataFrame:
@@ -162,15 +224,3 @@ class Results:
             f"Incomplete: {counts.sum():,} of {len(self._jobs) * self.manifest['runs']:,} runs are "
             f"missing ({listed}{', ...' * (len(counts) > 5)}). Run the suite again to resume it."
         )
-
-    def _labelled(
-        self, pieces: list[pd.DataFrame], keys: list[str], metrics: list[str]
-    ) -> pd.DataFrame:
-        if not pieces:
-            moments = [f"{metric}_{name}" for metric in metrics for name in ("mean", "squares")]
-            empty = pd.DataFrame(columns=["job", *keys, "runs", *moments], dtype=float)
-            pieces = [empty.astype({"job": str, "runs": int})]
-        merged = merge_moments(pd.concat(pieces, ignore_index=True), ["job", *keys], metrics)
-        rates = [name for name, (dtype, _) in self.manifest["columns"].items() if dtype == "bool"]
-        table = self._jobs.merge(with_intervals(merged, metrics, rates), on="job")
-        return table.drop(columns="job")

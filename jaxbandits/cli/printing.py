@@ -30,17 +30,21 @@ def _strict(value: Any) -> Any:
 
 
 def print_results(results: "Results") -> None:
-    from jaxbandits.analysis.formats import leaderboard_tables
+    from jaxbandits.analysis.formats import leaderboard_tables, sweep_tables
+    from jaxbandits.analysis.verdict import verdict
 
     shown = 0
-    for title, table in leaderboard_tables(results):
+    sweeps = list(sweep_tables(results)) if len(results.leaderboard) > _MOST_ROWS else []
+    for title, table, _ in sweeps or leaderboard_tables(results):
         if shown >= _MOST_ROWS:
             print("The report has the other tables.")
             break
         print_table(title, table)
         shown += len(table)
-    for note in results.notes:
-        print(note)
+    if sweeps:
+        print("A star marks the policies that no other beats significantly.")
+    for sentence in [*verdict(results), *results.notes]:
+        print(printable(sentence))
     print(f"Report: {results.report_path}")
 
 

@@ -1,10 +1,13 @@
 """The commands that show what is there, without simulating."""
 
+from typing import Annotated
+
 import typer
 
 import jaxbandits
 from jaxbandits.cli.options import FolderArgument, JsonOption, SuiteArgument
 from jaxbandits.cli.printing import print_json, print_results, print_table
+from jaxbandits.errors import InputError
 
 commands = typer.Typer()
 
@@ -13,6 +16,27 @@ commands = typer.Typer()
 def report(folder: FolderArgument) -> None:
     """Write the summary and the report from what a results folder holds."""
     print_results(jaxbandits.report(folder))
+
+
+@commands.command()
+def compare(
+    words: Annotated[list[str], typer.Argument(metavar="DIR [DIR] [POLICY POLICY]")],
+    metric: Annotated[
+        str | None, typer.Option(help="A result column.  [default: the one that ranks policies]")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare two policies in a results folder, or two folders, run by run."""
+    from jaxbandits.analysis.formats import comparison_table, spoken
+
+    if not 2 <= len(words) <= 4:
+        raise InputError("give a folder and two policies, two folders, or two of each")
+    folders, policies = (words, None) if len(words) == 2 else (words[:-2], words[-2:])
+    rows = jaxbandits.compare(*folders, policies=policies, metric=metric)
+    if as_json:
+        print_json(rows.to_dict("records"))
+    else:
+        print_table(f"Mean {spoken(rows['metric'].iloc[0])}", comparison_table(rows))
 
 
 @commands.command()

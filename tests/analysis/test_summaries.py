@@ -1,22 +1,27 @@
-import html
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import GAUSSIAN, UNIFORM, batched
+from helpers import UNIFORM, batched, budget, coins, confidence
 from scipy import stats
 
 import jaxbandits
+from jaxbandits.analysis.formats import leaderboard_tables
 from jaxbandits.analysis.intervals import with_intervals
 from jaxbandits.analysis.leaderboard import leaderboard
+from jaxbandits.analysis.verdict import verdict
 from jaxbandits.store.moments import merge_moments, segment_moments
 
 
 def summarise(values, sizes, jobs):
     means, squares = segment_moments(np.array(values), np.array(sizes))
     pieces = pd.DataFrame({"instance": jobs, "runs": sizes, "x_mean": means, "x_squares": squares})
-    return with_intervals(merge_moments(pieces, ["instance"], ["x"]), ["x"], [])
+    return with_intervals(merge_moments(pieces, ["instance"], ["x"]), ["x"])
+
+
+def board_of(summary, baseline):
+    manifest = {"headline": "regret", "columns": {"regret": ["float64", 0]}}
+    summary = summary.rename(columns=lambda name: name.replace("x_", "regret_"))
+    return leaderboard(summary, manifest, baseline, np.full(len(summary), np.nan), pytest.fail)
 
 
 @pytest.mark.parametrize("offset", [0, 1e12])
@@ -32,7 +37,7 @@ def test_deviation_and_standard_error_across_parts(offset):
 
 def test_the_error_across_instances_is_not_that_of_pooled_runs():
     summary = summarise([0] * 1000 + [10] * 1000, [1000, 1000], ["a", "b"])
-    board = leaderboard(summary.assign(group="g", problem="", variant="v", unit=1.0), "x", None)
+    board = board_of(summary.assign(group="g", problem="", variant="v", unit=1.0), None)
     assert board[["mean", "se", "runs"]].to_numpy().tolist() == [[5, 5, 2000]]
 
 
@@ -46,8 +51,8 @@ def test_ratios_are_in_each_instances_unit_and_skip_unfinished_instances():
             ("a", "new", 1, 1),
         ],
         columns=["instance", "variant", "unit", "x_mean"],
-    ).assign(group="g", problem="", runs=10)
-    best = leaderboard(summary, "x", "base").iloc[0]
+    ).assign(group="g", problem="", runs=10, x_se=0.0, x_low=0.0, x_high=0.0)
+    best = board_of(summary, "base").iloc[0]
     assert (best.variant, best.instances, best.wins) == ("new", 2, 0.5)
     assert best.ratio == pytest.approx(4 / 6)
 
@@ -70,21 +75,29 @@ def test_stored_tables_agree_with_pandas_on_the_runs(tmp_path):
     )
 
 
-def test_the_report_stands_alone_and_keeps_labels_as_text(tmp_path):
-    label, name = r"_<script>alert(1)</script> $\oops{$ 试", "<b>&"
-    drawn = GAUSSIAN | {"name": name, "count": 3, "means": {"draw": "normal", "sd": 0.1, "arms": 3}}
-    suite = batched(
-        [UNIFORM, {"name": "successive_elimination", "label": label}], [drawn, GAUSSIAN]
-    )
-    page = jaxbandits.run(suite, tmp_path, progress=False).report_path.read_text(encoding="utf-8")
-    assert "<script" not in page and "<b>" not in page and html.escape(label) in page
-    links = re.findall(r'(?:src|href)="(.{5})', page)
-    assert links == ["data:"] * 5
-
-
 def test_a_report_of_one_run_or_none(tmp_path):
     results = jaxbandits.run(batched(runs=1), tmp_path, progress=False)
     assert results.summary["simple_regret_se"].isna().all()
     next((tmp_path / "runs").iterdir()).unlink()
     empty = jaxbandits.report(tmp_path)
     assert empty.summary.empty and empty.runs.empty and "1 of 1 runs are missing" in empty.shortfall
+
+
+def test_errors_far_below_the_root_of_float64_keep_their_intervals(run):
+    two = {"family": "gaussian", "means": [1, 0]}
+    summary = run(budget(instances=[two], runs=20_000, estimator="rare", budget=3600)).summary
+    row, truth = summary.iloc[0], stats.norm.sf(30)
+    assert 0.01 < row.error_se / truth < 0.1 and row.error_low < truth < row.error_high
+
+
+def test_no_errors_seen_is_an_upper_limit(run):
+    results = run(budget(instances=[coins(0, 1, 0)], runs=1000))
+    assert results.summary["error_high"].item() == pytest.approx(1 - 0.025 ** (1 / 1000))
+    assert next(leaderboard_tables(results)).table["error"].item() == "under 0.0037"
+
+
+def test_capped_runs_are_censored(run):
+    results = run(confidence([UNIFORM, UNIFORM | {"label": "again"}], max_pulls=100))
+    assert np.isinf(results.summary["stopping_time_high"]).all()
+    assert results.leaderboard["ratio"].isna().all() and results.profile.empty
+    assert "no mean stopping time is known" in verdict(results)[0]

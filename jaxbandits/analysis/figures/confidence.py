@@ -1,30 +1,18 @@
 """Figures for fixed-confidence tests."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 from matplotlib import ticker
 
-from jaxbandits.analysis.figures.common import drawn_variants, ranking
+from jaxbandits.analysis.figures.common import drawn_variants, ranking_with_floor
 from jaxbandits.analysis.figures.style import Panel, Picture, add_legend, new_figure, short
 
 _MOST_ARMS = 30
 
 
 def confidence_figures(panel: Panel) -> Iterator[Picture]:
-    delta = panel.problem["delta"]
-    figure = ranking(panel, "stopping_time")
-    caption = f"Mean stopping time, with 95% intervals, at delta = {delta:g}."
-    times = panel.bounds["characteristic_time"]
-    if len(times) and np.isfinite(times).all() and delta < 0.5:
-        floor = times.mean() * (1 - 2 * delta) * (math.log1p(-delta) - math.log(delta))
-        figure.axes[0].axvline(floor, color="black", linestyle="--", linewidth=1)
-        caption += f" The dashed line is the lower bound, T* kl(delta, 1 - delta) = {floor:,.0f}."
-    figure.axes[0].set_xlim(left=0)
-    if (panel.leaderboard["capped"] > 0).any():
-        caption += " Where runs were cut off at max_pulls, the true mean lies further right."
-    yield Picture(figure, caption)
+    yield ranking_with_floor(panel, "stopping_time")
     weights = panel.bounds["weights"].iloc[0] if len(panel.bounds) == 1 else None
     if weights is not None and len(weights) <= _MOST_ARMS:
         yield _shares(panel, weights)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
-from jaxbandits.analysis.figures.common import drawn_variants, ranking
+from jaxbandits.analysis.figures.common import drawn_variants, ranking_with_floor
 from jaxbandits.analysis.figures.style import (
     COLOURS,
     Panel,
@@ -21,18 +21,8 @@ _MOST_RIVALS = len(COLOURS)
 
 
 def cost_figures(panel: Panel) -> Iterator[Picture]:
-    population = panel.problem["population"]
-    figure, caption = ranking(panel, "total_cost"), "Mean total cost, with 95% intervals."
-    floors, scale = panel.bounds["normalized_cost"], math.log(population)
-    if len(floors) and np.isfinite(floors).all():
-        floor = floors.mean() * scale
-        figure.axes[0].axvline(floor, color="black", linestyle="--", linewidth=1)
-        caption += f" The dashed line is the asymptotic floor, NC* log T = {floor:,.4g}."
-    if (panel.leaderboard["capped"] > 0).any():
-        caption += " Where runs were cut off at max_pulls, the true mean lies further right."
-    if panel.leaderboard["mean"].max() > 20 * panel.leaderboard["low"].min() > 0:
-        figure.axes[0].set_xscale("log")
-    yield Picture(figure, caption)
+    yield ranking_with_floor(panel, "total_cost")
+    scale = math.log(panel.problem["population"])
     finished = set(panel.summary.loc[panel.summary["stopped_mean"] == 1, "variant"])
     if panel.sketch and scale > 0:
         variants = [name for name in drawn_variants(panel) if name in finished]
@@ -79,8 +69,8 @@ def _frontier(panel: Panel, curve: dict[str, Any], variants: list[str], scale: f
     add_legend(axes, marks, ["frontier as T grows", "β too low to be of use", *variants])
     top = max(2 * regret[efficient].max(), 1.5 * rows["regret_mean"].median() / scale)
     axes.set(xscale="log", ylim=(0, 1.1 * top), xlabel="length / log T", ylabel="regret / log T")
-    axes.xaxis.set_major_formatter("{x:,.6g}")
-    axes.xaxis.set_minor_formatter("")
+    longest = max(30 * length.min(), 1.2 * rows["stopping_time_mean"].max() / scale)
+    axes.set_xlim(0.8 * length.min(), longest)
     return Picture(
         figure,
         "Regret against the experiment's length. Points are the policies that stopped in every "

@@ -1,6 +1,5 @@
 """What all figures share: one look for each policy, and users' labels drawn as plain text."""
 
-import base64
 import functools
 import io
 import itertools
@@ -11,8 +10,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
+from jaxbandits.analysis.exports import one_line
 from jaxbandits.analysis.pulls import Pulls
 from jaxbandits.analysis.results import Results
 
@@ -20,6 +21,7 @@ from jaxbandits.analysis.results import Results
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
 GREY = "#777777"
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 STYLE: Any = {
     "text.parse_math": False,
@@ -31,6 +33,7 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
+    "pdf.fonttype": 42,
     "svg.hashsalt": "jaxbandits",
 }
 
@@ -38,6 +41,7 @@ STYLE: Any = {
 class Picture(NamedTuple):
     figure: Figure
     caption: str
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -106,8 +110,7 @@ def draw_point(
 
 
 def short(label: str) -> str:
-    printable = "".join(char if char.isprintable() else " " for char in label)
-    return textwrap.fill(printable, 36, max_lines=2, placeholder="...")
+    return textwrap.fill(one_line(label), 36, max_lines=2, placeholder="...")
 
 
 def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[str]) -> None:
@@ -117,9 +120,37 @@ def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[str]) -> None:
         text.set_text(short(label))
 
 
-def data_url(figure: Figure) -> str:
-    buffer = io.BytesIO()
+def _label_plainly(axis: Any) -> None:
+    """Matplotlib labels a logarithmic axis in mathtext, which is off so that names stay text."""
+    low, high = sorted(axis.get_view_interval())
+
+    def label(value: float, _: Any) -> str:
+        if low >= 1e-4 and high <= 1e7:
+            return f"{value:,.7g}"
+        digit, power = f"{value:.0e}".split("e")
+        return (
+            f"{digit}\N{MULTIPLICATION SIGN}" * (digit != "1")
+            + "10"
+            + str(int(power)).translate(_RAISED)
+        )
+
+    if high < 300 * low:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high > 8 * low else "all"))
+    axis.set_major_formatter(label if high > 3 * low else "{x:,.3g}")
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def rendered(figure: Figure) -> dict[str, bytes]:
+    """As SVG and PDF, without dates, so that the same results give the same files."""
+    files = {}
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+            _label_plainly(axis)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+        for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):
+            buffer = io.BytesIO()
+            figure.savefig(buffer, format=kind, metadata={date: None, "Creator": None})
+            figure.set_layout_engine("none")
+            files[kind] = buffer.getvalue()
+    return files

@@ -1,0 +1,123 @@
+"""Figures for a fixed budget."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbandits.analysis.decay import with_budgets
+from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_sweep, ranking, sweeps
+from jaxbandits.analysis.figures.style import Panel, Picture, add_legend, new_figure
+from jaxbandits.analysis.formats import Listing, cell, spans
+from jaxbandits.analysis.results import Results
+
+_RATES = {
+    "rate_gaps": ("guaranteed by gaps", (1, 2)),
+    "rate_successive_rejects": ("guaranteed by L", (5, 2)),
+    "rate_ceiling_strong": ("strong ceiling", (5, 2, 1, 2)),
+    "rate_ceiling_weak": ("weak ceiling", (5, 2, 1, 2, 1, 2)),
+    "rate_ceiling": ("ceiling for any policy", ()),
+}
+_GUARANTEES = {"uniform": "rate_uniform", "successive_rejects": "rate_successive_rejects"}
+_MOST_ROWS = 80
+
+
+def budget_figures(panel: Panel) -> Iterator[Picture]:
+    if "budget" not in panel.results.manifest["problem_keys"]:
+        yield Picture(
+            ranking(panel, "error", logarithmic=True),
+            "The probability of error, with 95% intervals. Triangles are upper limits, where no "
+            "error was seen.",
+        )
+
+
+def budget_overview(results: Results, looks: Any) -> Iterator[Picture | Listing]:
+    rows = with_budgets(results)
+    if len(rates := results.rates.head(_MOST_ROWS)):
+        yield _rate_table(results, rates, rows)
+    if len(spread := results.monotonicity.head(_MOST_ROWS)):
+        yield _monotonicity_table(spread)
+    for title, board in sweeps(results, "budget"):
+        own = rows[rows["group"] == board["group"].iloc[0]]
+        own = own[own["problem"].isin(board["problem"])]
+        bounds = own.iloc[0] if own["instance"].nunique() == 1 else None
+        fitted = results.rates.merge(own[["instance", "estimator"]].drop_duplicates())
+        yield _decay(board, bounds, fitted.set_index("variant")["rate"], looks, title)
+
+
+def _decay(board: pd.DataFrame, bounds: Any, rates: Any, looks: Any, title: str) -> Picture:
+    figure, axes = new_figure(max(4.2, 0.25 * (min(board["variant"].nunique(), MOST_POLICIES) + 5)))
+    axes.set(yscale="log", xlabel="budget", ylabel="probability of error")
+    marks, labels = draw_sweep(axes, board, "budget", looks)
+    if bounds is not None:
+        labels = [name + f", rate {cell(rates.get(name), 3)}" * (name in rates) for name in labels]
+    least = board["mean"].where(board["mean"] > 0, board["high"]).min()
+    caption = "The probability of error against the budget, with 95% intervals."
+    caption += " Triangles are upper limits, where no error was seen." * (not board["mean"].all())
+    budgets = np.linspace(0, board["budget"].max(), 200)
+    for name, (label, dashes) in _RATES.items() if bounds is not None else ():
+        if np.isfinite(bounds[name]):
+            line = np.exp(np.maximum(-bounds[name] * budgets, -700))
+            marks += axes.plot(budgets, line, color="#444444", dashes=dashes, linewidth=0.8)
+            labels.append(label)
+    if len(labels) > board["variant"].nunique():
+        caption += (
+            " Thin lines are exp(-rate T), for the rates guaranteed to successive rejects and for "
+            "the ceilings. They bound the slope in the long run, not the level."
+        )
+    axes.set(xlim=(0, 1.03 * budgets[-1]), ylim=(least**1.05 / 2, 1.5))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params(axis="x", nbins=6)
+    add_legend(axes, marks, labels)
+    return Picture(figure, caption, title)
+
+
+def _rate_table(results: Results, rates: pd.DataFrame, rows: pd.DataFrame) -> Listing:
+    bounds = rows.drop_duplicates("instance").set_index("instance").loc[rates["instance"]]
+    standard = {
+        one["variant"]: _GUARANTEES.get(one["built_in"])
+        for one in results.manifest["policies"]
+        if not one["parameters"].get("phases")
+    }
+    guarantees = [
+        row.get(standard.get(variant))
+        for variant, (_, row) in zip(rates["variant"], bounds.iterrows(), strict=True)
+    ]
+    table = {
+        "instance": rates["instance"],
+        "policy": rates["variant"],
+        **({"estimator": rates["estimator"]} if rates["estimator"].nunique() > 1 else {}),
+        "budgets": spans(rates["from_budget"], rates["to_budget"], lambda x: f"{x:,}"),
+        "fitted rate": [cell(rate, 3) for rate in rates["rate"]],
+        "95% interval": spans(rates["low"], rates["high"], lambda x: cell(x, 3)),
+        "guaranteed": [cell(rate, 3) for rate in guarantees],
+        "ceiling": [cell(rate, 3) for rate in bounds.filter(like="rate_ceiling").min(axis=1)],
+    }
+    return Listing(
+        "Fitted rates",
+        pd.DataFrame(table),
+        "The slope of -log(error) against the budget, which at a finite budget is above its limit. "
+        "The ceiling is the lowest of those that apply to the instance.",
+    )
+
+
+def _monotonicity_table(spread: pd.DataFrame) -> Listing:
+    def those(rows: pd.DataFrame, chosen: "pd.Series[bool]") -> str:
+        return ", ".join(rows.loc[chosen, "variant"]) or "-"
+
+    table = [
+        (
+            name,
+            those(rows, rows["strong"]),
+            those(rows, rows["weak"] & ~rows["strong"]),
+            those(rows, ~rows["weak"]),
+        )
+        for name, rows in spread.groupby("instance", sort=False)
+    ]
+    return Listing(
+        f"Monotonicity at a budget of {spread['budget'].iloc[0]:,}",
+        pd.DataFrame(table, columns=["instance", "strongly monotone", "only weakly", "neither"]),
+        "A policy is weakly monotone if the worst of K arms gets at most 1 / K of the budget, and "
+        "strongly if the a-th best gets at most 1 / a.",
+    )

@@ -1,0 +1,53 @@
+"""A summary, cut into panels: one group of instances under one problem."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxbandits.analysis.summaries import CENSORED, cut_off, is_rate
+
+PANEL = ["group", "problem"]
+
+
+class Grid(NamedTuple):
+    """A panel's rows, as positions in the summary: [variants, instances].
+
+    It has the instances that every variant has reached, so that a part-run suite compares like
+    with like.
+    """
+
+    group: str
+    problem: str
+    variants: list[str]
+    rows: np.ndarray
+
+
+def grids(summary: pd.DataFrame) -> Iterator[Grid]:
+    variant, names = pd.factorize(summary["variant"])
+    instance, names = pd.factorize(summary["instance"])[0], names.tolist()
+    positions = summary.groupby(PANEL, sort=False).indices
+    for (group, problem), rows in sorted(positions.items(), key=lambda item: item[1][0]):
+        (variants, down), (instances, across) = (
+            np.unique(codes[rows], return_inverse=True) for codes in (variant, instance)
+        )
+        grid = np.full((len(variants), len(instances)), -1)
+        grid[down, across] = rows
+        if (complete := (grid >= 0).all(axis=0)).any():
+            yield Grid(group, problem, [names[code] for code in variants], grid[:, complete])
+
+
+def cells_of(summary: pd.DataFrame, metric: str, manifest: dict[str, Any]) -> pd.DataFrame:
+    """What a contest needs of each row of a summary, in the instances' units."""
+    unit = summary["unit"] if metric.endswith("regret") else 1
+    cells = {name: summary[f"{metric}_{name}"] / unit for name in ("mean", "se", "low", "high")}
+    return summary[[*PANEL, "instance", "variant", "runs"]].assign(
+        **cells,
+        censored=(cut_off(summary) > 0) & (metric in CENSORED),
+        rate=is_rate(summary, metric, manifest),
+    )
+
+
+def as_arrays(cells: pd.DataFrame) -> dict[str, np.ndarray]:
+    return {name: cells[name].to_numpy() for name in cells.select_dtypes(["number", "bool"])}
