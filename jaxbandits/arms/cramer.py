@@ -17,6 +17,17 @@ _STEEPEST = 13.5
 _NEWTON_STEPS = 100
 
 
+def divergence(family: Family, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The family's, also where the means are so close that a plain formula would cancel."""
+    x, y = np.broadcast_arrays(x, y)
+    plain = np.asarray(family.divergence(x, y))
+    if not family.offers("variance"):
+        return plain
+    here, between = (np.asarray(family.variance(at)) for at in (x, (x + 2 * y) / 3))  # type: ignore[arg-type]
+    close = (y - x) ** 2 / (2 * between)
+    return np.where((close < 1e-8) & (np.abs(between - here) < 1e-3 * here), close, plain)
+
+
 class Cramer(eqx.Module):
     means: Any
     # The least and the most that each arm can pay.
@@ -54,7 +65,7 @@ class FamilyCramer(Cramer):
         return cls(means, np.where(certain, means, low), np.where(certain, means, high), family)
 
     def _within_reach(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.family.divergence(*np.broadcast_arrays(x, self.means)))
+        return divergence(self.family, x, self.means)
 
     def slope(self, x: np.ndarray) -> np.ndarray:
         if isinstance(self.family, Gaussian):
@@ -62,6 +73,10 @@ class FamilyCramer(Cramer):
         nearer = x - 1e-7 * (x - self.means)
         rise = self._within_reach(x) - self._within_reach(nearer)
         return np.where(x == nearer, 0, rise / (x - nearer))
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.sqrt(self.family.variance(self.means))
 
     def cumulant(self, tilt: np.ndarray) -> np.ndarray:
         """log E exp(tilt X), for Gaussian arms."""
@@ -82,6 +97,10 @@ class AtomsCramer(Cramer):
         means = np.clip((atoms * weights).sum(axis=0), lowest, highest)
         with np.errstate(divide="ignore"):
             return cls(means, lowest, highest, atoms, np.log(weights))
+
+    @property
+    def deviation(self) -> np.ndarray:
+        return np.sqrt((np.exp(self.log_weights) * (self.atoms - self.means) ** 2).sum(axis=0))
 
     def _spread(self, values: np.ndarray, like: np.ndarray) -> np.ndarray:
         return values.reshape(len(values), *(1,) * (like.ndim - self.means.ndim), *values.shape[1:])

@@ -23,8 +23,8 @@ def frontier(suite: SuiteSource, betas: Sequence[float] | None = None) -> pd.Dat
     `length` and `regret` are factors of log T, and `weights` the limiting proportions.
     `optimal_at_cost` is the `cost` for which that rate is best; NaN where it is best for none.
     """
-    rates = None if betas is None else np.atleast_1d(np.asarray(betas, float))
-    if rates is not None and not (rates.size and ((rates > 0) & (rates < 1)).all()):
+    rates = None if betas is None else _numbers(betas, "betas")
+    if rates is not None and not ((rates > 0) & (rates < 1)).all():
         raise InputError("betas: should list numbers strictly between 0 and 1")
     loaded = load_suite(suite)
     if not isinstance(loaded.setting, CostAware):
@@ -52,7 +52,19 @@ def l_inf(instance: Mapping[str, Any], levels: float | Sequence[float]) -> pd.Da
     if not found:
         raise InputError("instance: should be one instance, with fixed means and a divergence")
     arms, origin, unit = found
-    index = pd.Index(np.atleast_1d(levels), float, name="level")
+    index = pd.Index(_numbers(levels, "levels"), name="level")
     with np.errstate(all="ignore"), jax.enable_x64(True):
         rates = arms.rate((index.to_numpy()[:, None] - origin) / unit)
     return pd.DataFrame(rates, index, first.arm_names or None)
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    numbers = np.atleast_1d(values)
+    if (
+        numbers.dtype.kind not in "if"
+        or numbers.ndim > 1
+        or not numbers.size
+        or not np.isfinite(numbers).all()
+    ):
+        raise InputError(f"{name}: should be a finite number, or a list of them")
+    return numbers.astype(float)

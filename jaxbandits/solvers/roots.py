@@ -11,7 +11,8 @@ _HUGE = 1e300
 def rising_root(function: Callable[[np.ndarray], Any], low: Any, high: Any) -> np.ndarray:
     """Where each element of a rising function is zero, or else the end that comes nearest.
 
-    `function` always gets a whole array of the ends' shape, so it may close over others.
+    `function` always gets a whole array of the ends' shape, so it may close over others. Where it
+    gives NaN, so does this.
     """
     from scipy.optimize import elementwise  # slow to import, and most settings never come here
 
@@ -22,7 +23,7 @@ def rising_root(function: Callable[[np.ndarray], Any], low: Any, high: Any) -> n
         which = which.astype(np.intp)
         points[which] = values
         found = np.ravel(function(points.reshape(low.shape)))[which]
-        return np.nan_to_num(found, posinf=_HUGE, neginf=-_HUGE)
+        return np.clip(found, -_HUGE, _HUGE)
 
     with np.errstate(all="ignore"):
         found = elementwise.find_root(
@@ -31,5 +32,10 @@ def rising_root(function: Callable[[np.ndarray], Any], low: Any, high: Any) -> n
             args=(np.arange(low.size),),
             tolerances={"xatol": 1e-14, "xrtol": 1e-14, "fatol": 0, "frtol": 0},
         )
-    nearest = np.where(found.f_bracket[0] >= 0, low.ravel(), high.ravel())
-    return np.where(np.isnan(found.x), nearest, found.x).reshape(low.shape)
+    at_low, at_high = (values.reshape(low.shape) for values in found.f_bracket)
+    nearest = np.where((at_low >= 0) | (low == high), low, np.where(at_high <= 0, high, np.nan))
+    return np.where(
+        (found.success & (low < high).ravel()).reshape(low.shape),
+        found.x.reshape(low.shape),
+        nearest,
+    )

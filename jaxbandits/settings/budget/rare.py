@@ -1,7 +1,8 @@
 """Importance sampling of rare errors, for policies that follow a schedule.
 
-Each run takes one of the ways of `proposal.py`, and counts only if the best arm is dropped in that
-way's phase. Its weight is its true likelihood over that under all the ways that would count it.
+Each run takes one of the ways of `proposal.py`, and counts only if the best arm is dropped while
+that way's tilt lasts. Its weight is its true likelihood over that under all the ways that would
+count it.
 """
 
 import dataclasses
@@ -21,7 +22,7 @@ from jaxbandits.engine.lanes import one_lane
 from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.kernels.arrays import pick, positions
 from jaxbandits.kernels.streams import Stream, host_uniforms
-from jaxbandits.settings.budget.proposal import Ways, add_factor, find_ways, log_elementary
+from jaxbandits.settings.budget.proposal import Ways, find_ways, log_elementary
 from jaxbandits.settings.budget.schedule import Schedule
 from jaxbandits.settings.budget.sums import AtomSums, Sums, atoms_of, sums_of, whole_atoms
 
@@ -29,6 +30,7 @@ MAX_ARMS = 100
 # Lighter weights are raised to this, so that an error never passes for none.
 LIGHTEST = 1e-300
 
+_LATER_PHASES = 12
 _MOST_REMEMBERED = 1024
 _remembered: dict[bytes, Ways] = {}
 _remembering = threading.Lock()
@@ -63,7 +65,8 @@ class Tilt(eqx.Module):
             lambda: jnp.where(opening, _some(log_odds, self.rivals, uniforms), watched.picked),
             lambda: watched.picked,
         )
-        tilted = (picked | self.is_best) & (self.first <= phase) & (phase <= self.last)
+        alive = (active & self.is_best).any(axis=0)
+        tilted = (picked | self.is_best) & (self.first <= phase) & (phase <= self.last) & alive
         sums = jax.tree.map(lambda own, other: jnp.where(tilted, own, other), self.sums, true)
         return sums, watched._replace(picked=picked)
 
@@ -75,9 +78,12 @@ class Tilt(eqx.Module):
 def _some(log_odds: Array, count: Array, uniforms: Array) -> Array:
     """`count` of the arms, with a probability in proportion to the product of their odds."""
     nothing = jnp.where(positions(log_odds) == 0, 0.0, -jnp.inf)
-    _, later = lax.scan(
-        lambda rest, own: (add_factor(rest, own), rest), nothing, log_odds, reverse=True
-    )
+
+    def add(sums: Array, own: Array) -> tuple[Array, Array]:
+        """The log of the sum of all products of 0, 1, 2... of the later arms' odds."""
+        return sums.at[1:].set(jnp.logaddexp(sums[1:], sums[:-1] + own)), sums
+
+    _, later = lax.scan(add, nothing, log_odds, reverse=True)
 
     def decide(wanted: Array, arm: tuple[Array, ...]) -> tuple[Array, Array]:
         own, rest, uniform = arm
@@ -131,7 +137,7 @@ class Estimator:
 
     def weights(self, result: dict[str, np.ndarray], wrong: np.ndarray) -> np.ndarray:
         fatal = np.searchsorted(self.schedule.pulls, (result["pulls"] * self.is_best).sum(axis=0))
-        counted = np.flatnonzero(wrong & ((self.phase == fatal) | (self.phase < 0)))
+        counted = np.flatnonzero(wrong & (self._counts(self.phase, fatal) | (self.phase < 0)))
         cases = self.kind[counted] * len(self.schedule.pulls) + fatal[counted]
         weights = np.zeros(len(wrong))
         for case in np.unique(cases):
@@ -143,19 +149,24 @@ class Estimator:
             weights[lanes] = np.maximum(np.exp(-log_ratio), LIGHTEST)
         return weights
 
+    def _counts(self, phase: np.ndarray, fatal: Any) -> np.ndarray:
+        """Whether a way of this phase was still tilting when the best arm was dropped."""
+        since = self.schedule.since
+        return (fatal <= phase) & (phase <= fatal + _LATER_PHASES) & (since[phase] == since[fatal])
+
     def _log_likelihood_ratio(
         self, lane: int, phase: int, pulls: np.ndarray, totals: np.ndarray
     ) -> np.ndarray:
         """Of the ways that count a drop in this phase, together, to the truth."""
         arms, ways = self.instances[self.kind[lane]], self.ways[self.kind[lane]]
-        until, keep, since = (column[phase] for column in self.schedule)
+        until, _, since = (column[phase] for column in self.schedule)
         counts, best = np.minimum(pulls, until) - since, self.is_best[:, lane]
         total = np.full(pulls.shape[1], np.log(ways.share[0]))
-        for way in np.flatnonzero(ways.phase == phase):
-            tilts = ways.tilts[:, way]
+        for way in np.flatnonzero(self._counts(ways.phase, phase)):
+            tilts, keep = ways.tilts[:, way], self.schedule.keep[ways.phase[way]]
             ratios = tilts[:, None] * totals - counts * arms.cumulant(tilts)[:, None]
             odds = np.where(counts > 0, ways.log_odds[:, way, None], -np.inf)[~best]
-            tilted, true = (log_elementary(logs, keep)[-1] for logs in (odds + ratios[~best], odds))
+            tilted, true = (log_elementary(logs, keep) for logs in (odds + ratios[~best], odds))
             total = np.logaddexp(total, np.log(ways.share[way]) + ratios[best][0] + tilted - true)
         return total
 

@@ -65,7 +65,7 @@ def _exponential_sum(sums: Any, count: Array, rng: Stream) -> Array:
 
 
 class AtomSums(Sums):
-    """A multinomial draw, as one binomial for each atom above the lowest."""
+    """A multinomial draw, as one binomial for each atom but the first."""
 
     values: Float[Either, "atoms arms lanes"]
     # Each atom's chance, given that no earlier one came up.
@@ -73,7 +73,7 @@ class AtomSums(Sums):
 
     @classmethod
     def on(cls, values: np.ndarray, probabilities: np.ndarray) -> "AtomSums":
-        """From rising values, whose first is 0."""
+        """From values whose first is 0."""
         at_most = probabilities.cumsum(axis=0)
         chances = np.divide(probabilities, at_most, np.zeros_like(at_most), where=at_most > 0)
         return cls(np.broadcast_to(values, chances.shape)[:0:-1], chances[:0:-1])
@@ -116,14 +116,20 @@ class AnySums(PulledSums):
 
 
 def atoms_of(laws: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Bernoulli or finite laws, as atoms that start at 0 and each arm's probabilities."""
+    """Bernoulli or finite laws, as atoms and each arm's probabilities.
+
+    They start from the end that is nearer the best mean, moved to 0, which keeps sums small.
+    """
     if isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS:
         atoms, probabilities = laws.unit_laws()
-        return atoms - atoms[:1], probabilities
-    if type(laws.family) is Bernoulli:
+    elif type(laws.family) is Bernoulli:
         atoms = np.stack([np.zeros_like(laws.means[:1]), np.ones_like(laws.means[:1])])
-        return atoms, np.stack([1 - laws.means, laws.means])
-    return None
+        probabilities = np.stack([1 - laws.means, laws.means])
+    else:
+        return None
+    high = 2 * (atoms * probabilities).sum(axis=0).max(axis=0) > atoms[0] + atoms[-1]
+    atoms, probabilities = (np.where(high, rows[::-1], rows) for rows in (atoms, probabilities))
+    return atoms - atoms[:1], probabilities
 
 
 def whole_atoms(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.arms.cramer import divergence
 from jaxbandits.arms.families import Family, Gaussian
 from jaxbandits.solvers.roots import rising_root
 
@@ -81,8 +82,8 @@ class Frontier:
             np.exp(log_odds),
         )
         pooled = top + (self.means - top) * odds / (1 + odds)
-        from_best = np.asarray(self.best_family.divergence(top, pooled))
-        from_rival = np.asarray(self.family.divergence(self.means, pooled))
+        from_best = divergence(self.best_family, top, pooled)
+        from_rival = divergence(self.family, self.means, pooled)
         weights = odds * self.noise
         # A pooled mean that has rounded to the end of the range must not look infinitely far.
         evidence = np.where(pooled < top, from_best + weights * from_rival, 0)

@@ -35,7 +35,7 @@ class CostTest(Test):
         if function := self.function:
 
             def one_run(means: Array) -> Array:
-                return jnp.broadcast_to(function(means), means.shape).astype(means.dtype)
+                return jnp.broadcast_to(jnp.asarray(function(means), means.dtype), means.shape)
 
             own = self.origin + self.unit * means
             costs = one_run(own) if means.ndim == 1 else each_run(one_run, own)

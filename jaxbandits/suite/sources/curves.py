@@ -12,11 +12,13 @@ from jaxbandits.errors import InputError, suggest
 from jaxbandits.kernels.tables import Table
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.sources.datasets import locate
+from jaxbandits.suite.sources.labels import refuse_look_alikes
 from jaxbandits.suite.sources.tables import DataTable, read_table
 from jaxbandits.validation import Name, Spec, parse
 
 MAX_POINTS = 10**7  # seeds times learners times sizes, in one data set
 _KEYS = ["dataset", "learner", "train_size", "seed"]
+_VALIDATION = ["valid_error", "validation_error", "val_error"]
 _LARGEST = 1e9
 
 
@@ -31,7 +33,7 @@ class _CurvesTable(Spec):
 
 def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
     spec = parse(_CurvesTable, table)
-    data = read_table(locate(spec.path, "lcdb", context), [*_KEYS, "error"], ["valid_error"])
+    data = read_table(locate(spec.path, "lcdb", context), [*_KEYS, "error"], _VALIDATION)
     rows = _rows(data)
     datasets = {str(name): own for name, own in rows.groupby("dataset")}
     for name in spec.only or ():
@@ -47,22 +49,29 @@ def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
 
 
 def _rows(data: DataTable) -> pd.DataFrame:
+    refuse_look_alikes(data, "dataset", "data set")
+    refuse_look_alikes(data, "learner", "learner")
     rows = pd.DataFrame({key: data.text(key) for key in ("dataset", "learner", "seed")})
+    rows["seed"] = rows["seed"].str.replace(r"^0*([0-9]+)([.,]0*)?$", r"\1", regex=True)
     rows["train_size"] = data.numbers("train_size")
     data.refuse(rows["train_size"] <= 0, "train_size", "should be above 0")
     data.refuse(
         rows.duplicated(_KEYS), "seed", "is there twice for this data set, learner and size"
     )
-    for column in data.cells.columns[len(_KEYS) :]:
-        rows[column] = data.numbers(column, may_be_missing=True)
-        data.refuse(rows[column].abs() > _LARGEST, column, f"should be at most {_LARGEST:g}")
-    if "valid_error" not in rows or rows["valid_error"].isna().all():
-        rows["valid_error"] = rows["error"]
+    _, *named = columns = list(data.cells.columns[len(_KEYS) :])
+    if len(named) > 1:
+        raise InputError(f"{data.path} has both {named[0]!r} and {named[1]!r}; keep one")
+    rows["valid_error"] = np.nan
+    for name, column in zip(("error", "valid_error"), columns, strict=False):
+        rows[name] = data.numbers(column, may_be_missing=True)
+        data.refuse(rows[name].abs() > _LARGEST, column, f"should be at most {_LARGEST:g}")
+    validated = rows.groupby("dataset")["valid_error"].transform("count") > 0
+    rows["valid_error"] = rows["valid_error"].where(validated, rows["error"])
     # A fit that failed has neither error. Taking one for the other would leak the test set.
     lacking = rows["error"].isna()
     data.refuse(
         lacking != rows["valid_error"].isna(),
-        "valid_error",
+        columns[-1],
         "or the row's `error` is missing; give both errors or neither",
     )
     if lacking.all():
@@ -73,6 +82,8 @@ def _rows(data: DataTable) -> pd.DataFrame:
 def _laws(rows: pd.DataFrame, name: str, spec: _CurvesTable) -> tuple[CurveLaws, tuple[str, ...]]:
     axes = [pd.factorize(rows[key], sort=True) for key in ("seed", "learner", "train_size")]
     shape, cells = [len(labels) for _, labels in axes], tuple(index for index, _ in axes)
+    if shape[1] == 1:
+        raise InputError(f"data set {name!r} has one learner; leave it out with `only`")
     if np.prod(shape, dtype=float) > MAX_POINTS:
         raise InputError(
             f"data set {name!r} has {shape[0]:,} seeds, {shape[1]:,} learners and {shape[2]:,} "

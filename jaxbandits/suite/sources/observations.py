@@ -1,6 +1,5 @@
 """`source = "observations"`: one row for each unit, with its arm and outcome, to be resampled."""
 
-import unicodedata
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from jaxbandits.kernels.tables import Table
 from jaxbandits.suite.bounded import RangeTable
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.sources.datasets import locate
+from jaxbandits.suite.sources.labels import refuse_look_alikes
 from jaxbandits.suite.sources.tables import read_table
 from jaxbandits.validation import MAX_ARMS, Name, parse
 
@@ -34,12 +34,7 @@ def read_observations(table: dict[str, Any], context: Context) -> list[Instance]
     if len(names) > MAX_ARMS:
         raise InputError(f"{data.path} has {len(names):,} arms; the limit is {MAX_ARMS:,}")
     if not spec.arms:
-        spellings: dict[str, str] = {}
-        for label in pd.unique(labels):
-            first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
-            if first != label:
-                cause = f"looks like the arm {first!r}; spell them alike, or list both in `arms`"
-                data.refuse(labels == label, spec.arm_column, cause)
+        refuse_look_alikes(data, spec.arm_column, "arm", ", or list both in `arms`")
     arms = pd.Index(names).get_indexer(labels)
     data.refuse(arms < 0, spec.arm_column, "is not among `arms`; add it there, or remove the row")
     sizes = np.bincount(arms, minlength=len(names))

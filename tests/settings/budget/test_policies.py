@@ -155,3 +155,11 @@ def test_the_large_caption_contest_runs(run):
     regret = results.summary.set_index("policy")["simple_regret_mean"]
     assert max(regret["successive_rejects"], regret["sequential_halving"]) < regret["uniform"] / 2
     assert results.bounds["rate_successive_rejects"].item() > results.bounds["rate_gaps"].item()
+
+
+def test_rare_failures_count_at_a_huge_budget(run):
+    pulls = 300_000_000
+    rows = run(
+        budget(instances=[coins(1 - 5 / pulls, 1 - 12 / pulls, 0.1)], runs=20_000, budget=3 * pulls)
+    ).runs
+    assert_mean(rows["error"], stats.skellam.cdf([-1, 0], 12, 5).mean())

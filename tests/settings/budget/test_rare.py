@@ -59,6 +59,14 @@ CASES = {
         1500,
         lambda: exact.uniform(STARS, 1500),
     ),
+    "a rival that hardly varies": (
+        "uniform", {"family": "gaussian", "means": [1, 0.5, -9], "sigma": [1.2, 1e-5, 1]}, 900,
+        lambda: exact.gaussian_uniform([1, 0.5, -9], [1.2, 1e-5, 1], 900),
+    ),
+    "halving among dozens of tied rivals": (
+        "sequential_halving", coins(*[0.3] * 39, 0.6), 30_000,
+        lambda: exact.halving_with_equal_rivals(*rows(0.6, 0.3), 40, 30_000),
+    ),
     "two ways to err at different levels": (
         "uniform", {"family": "gaussian", **UNEVEN}, 600,
         lambda: exact.gaussian_uniform(*UNEVEN.values(), 600),

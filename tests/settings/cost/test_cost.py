@@ -2,6 +2,7 @@
 
 import math
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import batched
@@ -186,3 +187,26 @@ def test_an_edited_cost_function_is_not_resumed(run, tmp_path):
     run(suite(runs=9, within=lambda means: means, after=shortfall), tmp_path / "same")
     with pytest.raises(InputError, match="would not give"):
         run(suite(runs=9, within=lambda means: 2 * means, after=shortfall), tmp_path / "same")
+
+
+class PlainPoisson(jaxbandits.Family):
+    """Its divergence cancels between close means, as a user's would."""
+
+    mean_range = (0.0, math.inf)
+
+    def sample(self, mean, rng):
+        return mean
+
+    def variance(self, mean):
+        return mean
+
+    def divergence(self, x, y):
+        return y - x + x * jnp.log(x / y)
+
+
+def test_a_users_family_gets_the_built_ins_bounds():
+    own, built_in = (
+        jaxbandits.bounds(suite(instance={"family": family, "means": [1, 2, 0.5]})).iloc[0]
+        for family in (PlainPoisson, "poisson")
+    )
+    assert own.normalized_cost == pytest.approx(built_in.normalized_cost)

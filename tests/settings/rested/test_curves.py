@@ -22,7 +22,8 @@ def source(tmp_path, rows=ROWS, header=HEADER, **keys):
 
 
 def test_arms_are_chosen_on_validation_and_scored_on_test(run, tmp_path):
-    results = run(rested(["uniform", "oracle"], source(tmp_path), 2, horizon=100))
+    spelled_out = source(tmp_path, header=HEADER.replace("valid_error", "Validation error"))
+    results = run(rested(["uniform", "oracle"], spelled_out, 2, horizon=100))
     assert results.bounds.iloc[0, :3].tolist() == ["d", 1, pytest.approx(0.2)]
     assert results.runs["chosen"].tolist() == [0, 0, 1, 1]
     halfway = 0.5 - 0.2 * np.log(50) / np.log(100)
@@ -54,6 +55,9 @@ def test_ragged_curves_are_bridged_held_and_never_taken_from_the_future(tmp_path
     ("row", "message"),
     [
         ("d,a,10,0,0.1,0.1", "row 6, column 'seed': '0' is there twice"),
+        ("d,a,10,0.0,0.1,0.1", "row 6, column 'seed': '0.0' is there twice"),
+        ("d,A,20,0,0.1,0.1", "row 6, .* looks like the learner 'a'"),
+        ("e,a,20,0,0.1,", "data set 'e' has one learner"),
         ("d,a,0,0,0.1,0.1", "row 6, column 'train_size'"),
         ("d,a,20,0,0.1,", "row 6, .* both errors or neither"),
         ("d,a,20,0,low,0.1", "row 6, column 'error': 'low' is not a number"),

@@ -157,3 +157,9 @@ def test_r_sr_ranks_by_the_last_quarter_where_rejects_is_misled_by_the_start(run
 def test_bad_input_is_refused(suite, message):
     with pytest.raises(InputError, match=message):
         jaxbandits.bounds(suite)
+
+
+@pytest.mark.parametrize("sigma", [1e-2, 1e-4])
+def test_little_noise_does_not_make_estimated_exponents_overconfident(run, sigma):
+    instance = gaussian([1, 0.5], [0.1, 0.2], rho=[0.3, 0.42], sigma=sigma)
+    assert run(rested(["rest_sure"], instance, 200)).runs["correct"].all()

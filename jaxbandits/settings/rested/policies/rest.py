@@ -18,6 +18,8 @@ from jaxbandits.validation import by_shape
 
 EXPONENTS = np.array([0.05, 0.15, 0.25, 0.35, 0.5, 0.65, 0.8, 1.0], np.float32)
 
+_ROUNDING = 1e-4
+
 _Rho = Annotated[
     Any,
     by_shape(
@@ -66,7 +68,13 @@ class Curves:
             explained = materialise(self.slope * covariance)
             best = explained == explained.max(axis=0)
             self.weights = materialise(best / best.sum(axis=0))
-            self.plausible = explained.max(axis=0) - explained <= self.reach * arms.sigma[None] ** 2
+            fits_well = (
+                explained
+                >= (1 - _ROUNDING) * explained.max(axis=0) - self.reach * arms.sigma[None] ** 2
+            )
+            # The true exponent may lie between those that are tried.
+            padded = jnp.concatenate([fits_well[:1], fits_well, fits_well[-1:]])
+            self.plausible = padded[:-2] | fits_well | padded[2:]
 
     def _feature(self, pulls: Array) -> Array:
         return materialise(feature(pulls, self.rho, self.arms.horizon.astype(jnp.float32)))
