@@ -206,7 +206,9 @@ class PlainPoisson(jaxbandits.Family):
 
 def test_a_users_family_gets_the_built_ins_bounds():
     own, built_in = (
-        jaxbandits.bounds(suite(instance={"family": family, "means": [1, 2, 0.5]})).iloc[0]
+        jaxbandits.bounds(
+            suite([{"name": "uniform"}], {"family": family, "means": [1, 2, 0.5]})
+        ).iloc[0]
         for family in (PlainPoisson, "poisson")
     )
     assert own.normalized_cost == pytest.approx(built_in.normalized_cost)
