@@ -1,6 +1,7 @@
 """Laws of any shape on a known range. Policies always see them rescaled to [0, 1]."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -13,6 +14,7 @@ from scipy import special
 from jaxbandits.arms.empirical import k_inf
 from jaxbandits.arms.families import Bernoulli
 from jaxbandits.arms.laws import Standard, StationaryLaws
+from jaxbandits.arms.padding import pad
 from jaxbandits.kernels.arrays import pick
 from jaxbandits.kernels.gamma import beta
 from jaxbandits.kernels.streams import Stream
@@ -86,6 +88,9 @@ class FiniteLaws(BoundedLaws):
     @property
     def arms(self) -> int:
         return self.cumulative.shape[1]
+
+    def padded(self, width: int) -> "FiniteLaws":
+        return dataclasses.replace(self, cumulative=pad(self.cumulative, width))
 
     def unit_means(self) -> np.ndarray:
         return (self.probabilities * self.atoms[:, None]).cumsum(axis=0)[-1]

@@ -27,6 +27,8 @@ class Policy(eqx.Module):
 
     runs_last: ClassVar[bool]
     unit_free: ClassVar[bool]
+    # Whether it ignores the spare arms of `arms/padding.py`, as most built-in policies do.
+    pads: ClassVar[bool]
 
 
 def is_built_in(value: Any) -> bool:

@@ -4,16 +4,18 @@ Settings differ in when they stop and what they score, and share this.
 """
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxbandits.arms.laws import StationaryLaws
+from jaxbandits.arms.padding import only_real, pad, padded_arms
 from jaxbandits.arms.stats import ArmStats, Tally
-from jaxbandits.engine.episode import Either
+from jaxbandits.engine.episode import Either, Luck
 from jaxbandits.engine.policy import Policy, call
 from jaxbandits.kernels.arrays import materialise, pick
 from jaxbandits.kernels.choice import argmax
@@ -69,6 +71,21 @@ class Bandit(eqx.Module):
     reward_key: UInt32[Either, "2 lanes"]
     policy_key: UInt32[Either, "2 lanes"]
     arms: int
+    real: Int[Either, ""] | None
+
+    @classmethod
+    def of(
+        cls, policy: Policy, laws: StationaryLaws, horizon: int, luck: Luck, padded: bool
+    ) -> Self:
+        """If `padded`, results have rows for spare arms after the real ones."""
+        width, real = (padded_arms(laws.arms), np.int32(laws.arms)) if padded else (laws.arms, None)
+        return cls(
+            policy, pad(laws, width), np.int32(horizon), luck.rewards, luck.policy, width, real
+        )
+
+    @property
+    def size(self) -> Any:
+        return self.arms if self.real is None else self.real
 
     def start(self) -> Position:
         lanes, tally = self.reward_key.shape[-1], self.empty_tally()
@@ -80,7 +97,7 @@ class Bandit(eqx.Module):
         return Tally.empty(shape, self.laws.family, self.policy.keeps)
 
     def known(self, tally: Tally, time: Array) -> ArmStats:
-        return ArmStats(tally, self.laws.family, time, self.horizon, self.arms)
+        return ArmStats(tally, self.laws.family, time, self.horizon, self.arms, self.real)
 
     def pull(self, at: Position) -> tuple[Position, Int[Array, " lanes"], Float[Array, " lanes"]]:
         policy, rng = self.policy, Stream(self.policy_key, at.time)
@@ -88,11 +105,11 @@ class Bandit(eqx.Module):
         choice, own = call(
             policy, type(policy).choose, at.policy, self.known(at.tally, at.time), rng
         )
-        arm = materialise(named_arm(choice, self.arms, ties))
+        arm = materialise(named_arm(choice, self.arms, ties, self.real))
         tally, reward = self.play(at.tally, arm, at.time)
         own = call(policy, type(policy).observe, own, self.known(tally, at.time + 1), arm, reward)
         return (
-            Position(at.time + 1, tally, own, at.faulty | (arm < 0) | (arm >= self.arms)),
+            Position(at.time + 1, tally, own, at.faulty | (arm < 0) | (arm >= self.size)),
             arm,
             reward,
         )
@@ -106,11 +123,11 @@ class Bandit(eqx.Module):
         return tally.with_reward(arm, reward, self.laws.family, rounding), reward
 
 
-def named_arm(choice: Array, arms: int, ties: Array) -> Array:
+def named_arm(choice: Array, arms: int, ties: Array, real: Array | None) -> Array:
     """The arm that a policy's choice names."""
     choice = jnp.asarray(choice)
     if choice.shape == (arms, *ties.shape):
-        return argmax(choice.astype(jnp.float32), ties)
+        return argmax(only_real(real, choice.astype(jnp.float32), -jnp.inf), ties)
     if choice.shape in ((), ties.shape) and jnp.issubdtype(choice.dtype, jnp.integer):
         return jnp.broadcast_to(choice, ties.shape).astype(jnp.int32)
     raise TypeError("choose must return an arm's number, or one score for each arm")

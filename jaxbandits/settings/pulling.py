@@ -5,6 +5,8 @@ from typing import Any
 from jaxbandits.arms.bounded import Bounded
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws, StationaryLaws
+from jaxbandits.arms.padding import padded_arms
+from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import check_resolution
 
@@ -42,8 +44,12 @@ def check_rule(policy: Any, laws: Laws, centred: bool) -> None:
             raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
 
 
+def is_padded(policy: Any, laws: Laws) -> bool:
+    return promises(policy, "pads") and is_built_in(laws.family)
+
+
 def cells(policy: Any, laws: Laws) -> int:
     """How many counts a run keeps."""
     family = laws.family
     kept = "histogram" in policy.keeps and isinstance(family, Bounded)
-    return laws.arms * (len(family.support) if kept else 1)  # type: ignore[attr-defined]
+    return padded_arms(laws.arms) * (len(family.support) if kept else 1)  # type: ignore[attr-defined]

@@ -30,7 +30,9 @@ class AdaptiveEpisode(Episode):
         named = call(
             policy, type(policy).recommend, state.policy, bandit.known(state.tally, state.time)
         )
-        choice = named_arm(named, bandit.arms, Stream(bandit.policy_key, state.time).bits())
+        choice = named_arm(
+            named, bandit.arms, Stream(bandit.policy_key, state.time).bits(), bandit.real
+        )
         faulty = state.faulty | ~jnp.isfinite(state.tally.rewards.value).all(axis=0)
-        faulty |= (choice < 0) | (choice >= bandit.arms)
+        faulty |= (choice < 0) | (choice >= bandit.size)
         return {"pulls": state.tally.pulls, "choice": choice, "faulty": faulty}

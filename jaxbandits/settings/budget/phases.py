@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt32
 
+from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Either, Episode, Luck
 from jaxbandits.kernels.arrays import materialise, one_hot, positions
 from jaxbandits.kernels.choice import argmax, largest
@@ -43,6 +44,7 @@ class PhaseEpisode(Episode):
     reward_key: UInt32[Either, "2 lanes"]
     policy_key: UInt32[Either, "2 lanes"]
     arms: int
+    real: Int[Either, ""]
     # Changes the laws that arms are drawn from, for the estimator of rare errors.
     tilt: Any = None
 
@@ -53,12 +55,14 @@ class PhaseEpisode(Episode):
         count = len(schedule.pulls)
         size = max(_PHASES_PER_SHAPE, 2 ** (count - 1).bit_length())
         table = Table(np.pad(np.stack(schedule), ((0, 0), (0, size - count)), mode="edge"))
-        return cls(sums, table, np.int32(count), luck.rewards, luck.policy, arms, tilt)
+        sums, tilt = pad((sums, tilt), width := padded_arms(arms))
+        keys = luck.rewards, luck.policy
+        return cls(sums, table, np.int32(count), *keys, width, np.int32(arms), tilt)
 
     def start(self) -> State:
         total = jnp.zeros((self.arms, self.reward_key.shape[-1]))
         watched = self.tilt.start() if self.tilt else ()
-        arms = Arms(total == 0, total, total.astype(jnp.int32), watched)
+        arms = Arms(positions(total) < self.real, total, total.astype(jnp.int32), watched)
         return State(jnp.int32(0), self.schedule.values[2, 0], arms)
 
     def step(self, state: State) -> State:
@@ -84,7 +88,7 @@ class PhaseEpisode(Episode):
         return result | ({"totals": watched.totals} if self.tilt else {})
 
     def _entering(self, state: State) -> Array:
-        return jnp.where(state.phase > 0, self.schedule.values[1, state.phase - 1], self.arms)
+        return jnp.where(state.phase > 0, self.schedule.values[1, state.phase - 1], self.real)
 
     def _stage(self, width: int, narrower: int, state: State) -> State:
         """Some phases, on arrays of this width, until the survivors would fit narrower ones."""

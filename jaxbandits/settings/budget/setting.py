@@ -9,6 +9,7 @@ from pydantic import Field
 from jaxbandits.arms.bounded import FiniteLaws, ObservedLaws
 from jaxbandits.arms.families import Bernoulli, Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws
+from jaxbandits.arms.padding import padded_arms
 from jaxbandits.engine.episode import Episode, Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit
@@ -29,6 +30,7 @@ from jaxbandits.settings.pulling import (
     PULL_FAULT,
     cells,
     check_rule,
+    is_padded,
     stationary,
 )
 from jaxbandits.validation import Spec
@@ -95,13 +97,13 @@ class FixedBudget(Setting[BudgetProblem]):
     def cost(
         self, policy: BudgetPolicy, laws: Laws, problem: BudgetProblem, record: tuple[str, ...]
     ) -> Cost:
-        arms = laws.arms
+        arms = padded_arms(laws.arms)
         if not isinstance(policy, PhasePolicy):
             counts = cells(policy, laws)
             return Cost(4 * arms, 8 * (counts + laws.floats), problem.budget * (counts + 4) * 20)
         draws = problem.budget
         if has_exact_sums(laws):
-            keep = schedule_of(policy, arms, problem.budget).keep
+            keep = schedule_of(policy, laws.arms, problem.budget).keep
             draws = (arms + 2 * int(keep.sum())) * len(getattr(laws, "atoms", (0, 1)))
         table = arms * arms * (problem.estimator == "rare")
         return Cost(4 * arms, 16 * (arms + laws.floats) + 2 * table, 100 * (draws + table))
@@ -126,12 +128,14 @@ class FixedBudget(Setting[BudgetProblem]):
             episode = PhaseEpisode.of(sums_of(standard), schedule, luck, laws.arms, tilt)
         else:
             standard = faced.standard(promises(policy, "unit_free")).laws
-            budget = np.int32(problem.budget)
-            episode = AdaptiveEpisode(
-                Bandit(policy, standard, budget, luck.rewards, luck.policy, laws.arms)
-            )
+            padded = is_padded(policy, laws)
+            episode = AdaptiveEpisode(Bandit.of(policy, standard, problem.budget, luck, padded))
 
         def score(result: dict[str, np.ndarray]) -> Scores:
+            result = {
+                key: values[: laws.arms] if values.ndim > 1 else values
+                for key, values in result.items()
+            }
             gap = np.take_along_axis(faced.gaps, result["choice"][None], axis=0)[0]
             error = estimator.weights(result, gap > 0) if estimator else (gap > 0).astype(float)
             pulls = result["pulls"].astype(np.int64)

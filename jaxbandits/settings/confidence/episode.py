@@ -71,14 +71,14 @@ class ConfidenceEpisode(UnevenEpisode):
 
     def _pull(self, at: State) -> State:
         bandit, rng = self.bandit, Stream(self.bandit.policy_key, at.time)
-        ties, ready = rng.bits(), at.time >= bandit.arms
+        ties, ready = rng.bits(), at.time >= bandit.size
         stops, choice, own = call(
             bandit.policy, _decide, at.rule, self.test, bandit.known(at.tally, at.time), rng
         )
         stopped = at.stopped | (ready & (materialise(stops.astype(jnp.int32)) > 0) & ~at.finished)
-        arm = jnp.where(ready, named_arm(choice, bandit.arms, ties), at.time)
+        arm = jnp.where(ready, named_arm(choice, bandit.arms, ties, bandit.real), at.time)
         finished = at.finished | stopped | (at.time >= bandit.horizon)
-        faulty = at.faulty | (~finished & ((arm < 0) | (arm >= bandit.arms)))
+        faulty = at.faulty | (~finished & ((arm < 0) | (arm >= bandit.size)))
         # No arm is -1, so a finished run's statistics stand still.
         tally, _ = bandit.play(at.tally, materialise(jnp.where(finished, -1, arm)), at.time)
         own = jax.tree.map(lambda new, old: jnp.where(ready, new, old), own, at.rule)

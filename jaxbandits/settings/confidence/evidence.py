@@ -53,7 +53,12 @@ class Evidence:
         answer = self.answer if answer is None else answer
         if self.test.nonparametric:
             return nonparametric_alternatives(*self.arms.law(), weights, answer)
-        return self.question.alternatives(self.arms.family, self.means, weights, answer)
+        found = self.question.alternatives(self.arms.family, self.means, weights, answer)
+        # Only `best_arm` has spare arms, and its cases are its arms.
+        found.kinds[0] = found.kinds[0]._replace(
+            arise=self.arms.masked(found.kinds[0].arise, False)
+        )
+        return found
 
     @functools.cached_property
     def at_counts(self) -> Alternatives:

@@ -16,8 +16,10 @@ from jaxbandits.engine.rollout import compiler_options
 from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives
+from jaxbandits.settings.confidence.arm_questions import BestArm
 from jaxbandits.settings.confidence.evidence import nonparametric_alternatives
 from jaxbandits.settings.confidence.question import Question
+from jaxbandits.solvers.frontier import Frontier
 from jaxbandits.solvers.saddle import Bracket, finish, solve
 
 _GAP = 2e-6
@@ -52,10 +54,13 @@ class Oracle(NamedTuple):
 
 def oracles(truths: Sequence[Truth]) -> list[Oracle]:
     """Instances of one shape are solved side by side."""
-    found = {}
+    found: dict[int, Oracle] = {}
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         for indices in alike(truths):
             first = truths[indices[0]]
+            if type(first.question) is BestArm and first.law is None:
+                found |= zip(indices, _by_roots([truths[index] for index in indices]), strict=True)
+                continue
             # A fixed width, so that an instance's result does not depend on its company.
             width = 64 if len(first.means) <= 12 and first.law is None else 1
             for start in range(0, len(indices), width):
@@ -67,6 +72,23 @@ def oracles(truths: Sequence[Truth]) -> list[Oracle]:
                     bracket = Bracket(*(np.asarray(part)[..., lane] for part in brackets))
                     found[indices[start + lane]] = _certified(truth, bracket)
     return [found[index] for index in range(len(truths))]
+
+
+def _by_roots(truths: list[Truth]) -> list[Oracle]:
+    """The best arm's weights are the cheapest point of a frontier, which needs no compiling."""
+    family, means = stack([(truth.family, truth.means) for truth in truths], [1] * len(truths))
+    point = Frontier(family, means).cheapest(np.ones_like(means))
+    with np.errstate(all="ignore"):
+        evidence = point.beta * point.from_best + point.weights * point.from_rival
+        lower = np.fmin.reduce(evidence, axis=0)
+        # Mixing the rivals by 1 / from_rival gives each of them the same gain.
+        ratios, total = point.from_best / point.from_rival, np.nansum(1 / point.from_rival, axis=0)
+        gaps = np.abs(1 - lower * total / np.maximum(np.nansum(ratios, axis=0), 1))
+    tied = ~(lower >= _TIED) | ((means == means.max(axis=0)).sum(axis=0) > 1)
+    return [
+        Oracle(np.inf, None, 0.0) if tie else Oracle(float(1 / value), weights, float(gap))
+        for tie, value, weights, gap in zip(tied, lower, point.weights.T, gaps, strict=True)
+    ]
 
 
 def _certified(truth: Truth, bracket: Bracket) -> Oracle:

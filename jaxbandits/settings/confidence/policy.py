@@ -35,6 +35,7 @@ class SamplingRule(Policy):
 
 def with_forced_exploration(evidence: Evidence, scores: Array) -> Array:
     """`scores`, unless an arm has fewer than sqrt(t) - K / 2 pulls: then the least pulled."""
-    count = evidence.arms.count
-    starved = count.min(axis=0) < jnp.sqrt(evidence.arms.time) - len(count) / 2
+    arms = evidence.arms
+    count = arms.masked(arms.count, jnp.inf)
+    starved = count.min(axis=0) < jnp.sqrt(arms.time) - arms.size / 2
     return jnp.where(starved, -count, scores)

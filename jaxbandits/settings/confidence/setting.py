@@ -10,6 +10,7 @@ from pydantic import Field
 from jaxbandits.arms.bounded import Bounded, BoundedLaws
 from jaxbandits.arms.families import Exponential, Gaussian
 from jaxbandits.arms.laws import Laws
+from jaxbandits.arms.padding import pad
 from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import one_lane, stack
@@ -34,6 +35,7 @@ from jaxbandits.settings.pulling import (
     PULL_FAULT,
     cells,
     check_rule,
+    is_padded,
     stationary,
 )
 from jaxbandits.validation import Spec
@@ -79,7 +81,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 1
+    revision = 2
 
     def bind(
         self, problem: ConfidenceProblem, laws: Laws, names: Sequence[str]
@@ -156,23 +158,22 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         )
         weights = _oracle_weights(faced, problem) if isinstance(policy, OracleTracking) else None
         nonparametric = isinstance(policy, NonparametricTopTwo) and isinstance(laws.family, Bounded)
-        episode = ConfidenceEpisode(
-            Bandit(
-                policy, standard, np.int32(problem.max_pulls), luck.rewards, luck.policy, laws.arms
-            ),
-            Test(question, threshold, np.float32(level), nonparametric, weights),
+        padded = is_padded(policy, laws) and type(problem.question) is BestArm
+        bandit = Bandit.of(policy, standard, problem.max_pulls, luck, padded)
+        test = Test(
+            question, threshold, np.float32(level), nonparametric, pad(weights, bandit.arms)
         )
 
         def score(result: dict[str, np.ndarray]) -> Scores:
-            pulls = result["pulls"].astype(np.int64)
+            pulls = result["pulls"][: laws.arms].astype(np.int64)
             with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
                 correct = question.accepts(
-                    (means - origin) / unit, result["answer"], faced.rounding / unit
+                    (means - origin) / unit, result["answer"][: laws.arms], faced.rounding / unit
                 )
             columns = {"stopping_time": pulls.sum(axis=0), "stopped": result["stopped"]}
             return Scores(columns | {"pulls": pulls, "correct": correct}, {})
 
-        return Trial(episode, score)
+        return Trial(ConfidenceEpisode(bandit, test), score)
 
     def bounds(self, cases: Sequence[tuple[Any, ConfidenceProblem]]) -> list[dict[str, Any]]:
         truths = [_truth(laws, problem, True) for laws, problem in cases]

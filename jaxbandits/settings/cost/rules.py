@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 from pydantic import Field
@@ -25,20 +26,24 @@ class CostTest(Test):
     fixed: Float[Either, " arms"]
     with_gaps: bool
     function: Callable[[Array], Array] | None
+    real: int | None  # the number of means that the function takes
     origin: Float[Either, ""]
     unit: Float[Either, ""]
     oracle_beta: Float[Either, ""] | None
 
     def within(self, means: Means) -> Float[Array, " arms"]:
         """A unit's costs during the experiment if these were the means, up to a common factor."""
-        costs = self.fixed + (means.max(axis=0) - means if self.with_gaps else 0)
+        # A spare arm is hopelessly far behind, and must not set the scale.
+        gaps = means.max(axis=0) - means
+        costs = self.fixed + (jnp.where(gaps < 1e29, gaps, 0) if self.with_gaps else 0)
         if function := self.function:
 
             def one_run(means: Array) -> Array:
                 return jnp.broadcast_to(jnp.asarray(function(means), means.dtype), means.shape)
 
-            own = self.origin + self.unit * means
+            own = self.origin + self.unit * means[: self.real]
             costs = one_run(own) if means.ndim == 1 else each_run(one_run, own)
+            costs = costs[np.minimum(np.arange(len(means)), len(own) - 1)]
             # Estimates may stray to where the function means nothing, such as a mean of 0.
             costs = jnp.where(jnp.isfinite(costs).all(axis=0) & (costs > 0).all(axis=0), costs, 1)
         return jnp.maximum(costs / costs.max(axis=0), _LEAST_COST)
@@ -89,8 +94,8 @@ class ExploreThenCommit(tracking.Uniform):
     )
 
     def stops(self, state: Any, evidence: Evidence) -> Array:
-        done, turn = jnp.divmod(evidence.arms.time, len(evidence.arms))
-        return (turn == 0) & (evidence.enough if self.rounds is None else done >= self.rounds)
+        done = evidence.arms.count[0]
+        return (state == 0) & (evidence.enough if self.rounds is None else done >= self.rounds)
 
 
 POLICIES: dict[str, type[SamplingRule]] = {

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbandits.arms.bounded import Bounded
 from jaxbandits.arms.laws import DrawnLaws, FamilyLaws, Laws
+from jaxbandits.arms.padding import pad
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.stacks import distinct_lanes, in_stacks
@@ -16,10 +17,10 @@ from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
 from jaxbandits.settings.confidence.policy import SamplingRule
 from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred
-from jaxbandits.settings.cost.frontier import Frontier
 from jaxbandits.settings.cost.problem import CostProblem
 from jaxbandits.settings.cost.rules import POLICIES, CostTest, OracleTTTS
 from jaxbandits.settings.pulling import PROBE_INSTANCES, PULL_FAULT
+from jaxbandits.solvers.frontier import Frontier
 
 _TEST = FixedConfidence()
 _DRAWS_CHECKED = 64
@@ -92,7 +93,8 @@ class CostAware(Setting[CostProblem]):
             fixed = np.ones_like(gaps)  # its values at the true means are not the rule's to know
         own = CostTest(
             **vars(episode.test),
-            fixed=fixed,
+            fixed=pad(fixed, episode.bandit.arms),
+            real=laws.arms if callable(problem.within) else None,
             with_gaps=problem.cost is not None,
             function=problem.within if callable(problem.within) else None,
             origin=origin * lanes,
@@ -103,7 +105,9 @@ class CostAware(Setting[CostProblem]):
         def score(result: dict[str, np.ndarray]) -> Scores:
             columns = score_test(result).columns
             pulls, length, stopped = (columns[key] for key in ("pulls", "stopping_time", "stopped"))
-            deployed = result["answer"] * np.where(stopped, problem.population - length, 0)
+            deployed = result["answer"][: laws.arms] * np.where(
+                stopped, problem.population - length, 0
+            )
             bill = {
                 "capped": ~stopped & (length < problem.population),
                 "regret": ordered_sum((pulls + deployed) * gaps),

@@ -14,7 +14,7 @@ from jaxbandits.kernels.streams import Stream
 
 def after_first_pulls(arms: ArmStats, scores: Float[Array, " arms"]) -> Float[Array, " arms"]:
     """`scores`, once every arm has been pulled, in random order. Until then they may be NaN."""
-    return jnp.where(arms.time < len(arms), -arms.count, scores)
+    return jnp.where(arms.time < arms.size, -arms.count, scores)
 
 
 class IndexPolicy(PullPolicy):

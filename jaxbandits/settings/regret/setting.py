@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.laws import Laws, StationaryLaws
+from jaxbandits.arms.padding import pad
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit, PullPolicy
@@ -27,6 +28,7 @@ from jaxbandits.settings.pulling import (
     PULL_FAULT,
     cells,
     check_rule,
+    is_padded,
     stationary,
 )
 from jaxbandits.settings.regret.episode import RegretEpisode
@@ -58,7 +60,7 @@ class Regret(Setting[RegretProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"horizon": 60}
     fault = PULL_FAULT
-    revision = 1
+    revision = 2
 
     def check_problem(self, problem: RegretProblem, record: tuple[str, ...]) -> None:
         if "trace" in record and problem.horizon > MAX_TRACED_HORIZON:
@@ -97,17 +99,16 @@ class Regret(Setting[RegretProblem]):
         gaps = means.max(axis=0) - means
         widest = np.maximum(gaps.max(axis=0), np.finfo(float).tiny)
         standard, origin, unit = faced.standard(promises(policy, "unit_free"))
+        bandit = Bandit.of(policy, standard, problem.horizon, luck, is_padded(policy, laws))
         episode = RegretEpisode(
-            Bandit(
-                policy, standard, np.int32(problem.horizon), luck.rewards, luck.policy, laws.arms
-            ),
-            gaps / widest,
+            bandit,
+            pad(gaps / widest, bandit.arms),
             Table(np.pad(times, (0, -len(times) % _POINTS_PER_SHAPE), mode="edge")),
             problem.horizon * ("trace" in record),
         )
 
         def score(result: dict[str, np.ndarray]) -> Scores:
-            pulls = result["pulls"].astype(np.int64)
+            pulls = result["pulls"][: laws.arms].astype(np.int64)
             curve = result["curve"][: len(times)] * widest
             curve[-1] = regret = ordered_sum(pulls * gaps)
             columns = {"pulls": pulls, "regret": regret}

@@ -36,6 +36,7 @@ class RestedEpisode(UnevenEpisode):
     sigma: Float[Either, "arms lanes"]
     rho: Float[Either, " lanes"] | None
     best_arm: Int[Either, " lanes"] | None
+    real: Int[Either, ""]
     horizon: Int[Either, ""]
     reward_key: UInt32[Either, "2 lanes"]
     policy_key: UInt32[Either, "2 lanes"]
@@ -59,15 +60,25 @@ class RestedEpisode(UnevenEpisode):
 
     def result(self, state: State) -> dict[str, Array]:
         named = call(self.policy, type(self.policy).recommend, state.policy, self._known(state))
-        choice = named_arm(named, len(state.pulls), Stream(self.policy_key, state.time).bits())
+        choice = named_arm(
+            named, len(state.pulls), Stream(self.policy_key, state.time).bits(), self.real
+        )
         untried = (pick(state.pulls, choice) == 0) & (state.time == self.horizon)
-        faulty = state.faulty | (choice < 0) | (choice >= len(state.pulls)) | untried
+        faulty = state.faulty | (choice < 0) | (choice >= self.real) | untried
         return {"pulls": state.pulls, "choice": choice, "faulty": faulty}
 
     def _known(self, at: State) -> Learners:
         windows = at.windows and (at.windows[0].value, at.windows[1].value)
         return Learners(
-            at.pulls, at.last, windows, self.sigma, self.rho, at.time, self.horizon, self.best_arm
+            at.pulls,
+            at.last,
+            windows,
+            self.sigma,
+            self.rho,
+            at.time,
+            self.horizon,
+            self.best_arm,
+            self.real,
         )
 
     def _round(self, at: State) -> State:
@@ -79,8 +90,8 @@ class RestedEpisode(UnevenEpisode):
             wanted, invalid = materialise(choice.astype(jnp.int32)), jnp.zeros_like(at.faulty)
             arms, before = positions(at.pulls), at.pulls
         else:
-            arm = materialise(named_arm(choice, len(at.pulls), ties))
-            wanted, invalid = one_hot(arm, at.pulls), (arm < 0) | (arm >= len(at.pulls))
+            arm = materialise(named_arm(choice, len(at.pulls), ties, self.real))
+            wanted, invalid = one_hot(arm, at.pulls), (arm < 0) | (arm >= self.real)
             arms, before, losses = arm[None], pick(at.pulls, arm)[None], losses.of(arm[None])
         size = wanted.sum(axis=0)
         finished = at.finished | (size == 0) | (size > self.horizon - at.time)

@@ -3,7 +3,6 @@
 It runs on JAX arrays in policies, and on float64 NumPy arrays in bounds.
 """
 
-import math
 from typing import Any, NamedTuple
 
 from jaxbandits.arms.divergences import namespace
@@ -32,11 +31,11 @@ class Design(NamedTuple):
         """Of the fitted loss where the feature is `at`, for noise of variance 1."""
         return 1 / self.pulls + (at - self.mean) ** 2 / self.scatter
 
-    def squared_reach(self, second: Any, arms: int, delta: Any) -> Any:
+    def squared_reach(self, second: Any, arms: Any, delta: Any) -> Any:
         """In variances: no pair of arms' difference is ever further off, but with chance delta.
 
         `second` is the feature of the second pull.
         """
         xp, pairs = namespace(self.scatter), arms * (arms - 1) / 2
         growth = xp.log(81 * self.pulls * self.scatter / (1 - second) ** 2)
-        return 9 / 8 * (2 * (math.log(pairs) - xp.log(delta)) + growth)
+        return 9 / 8 * (2 * (xp.log(pairs) - xp.log(delta)) + growth)

@@ -28,6 +28,8 @@ class Learners(eqx.Module):
     horizon: Int[Array, ""]
     # Given only to a policy that says `oracle` in its name.
     best_arm: Int[Array, ""] | None
+    # How many of the arms are not spare ones, which users' policies never get.
+    size: Int[Array, ""]
 
     def __len__(self) -> int:
         return len(self.pulls)

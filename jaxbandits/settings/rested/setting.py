@@ -8,7 +8,9 @@ from pydantic import Field
 
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.learning import CurveLaws, PowerLaws
+from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Episode, Luck
+from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.streams import host_uniforms
 from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
@@ -96,7 +98,7 @@ class Rested(Setting[RestedProblem]):
     def cost(
         self, policy: RestedPolicy, laws: Any, problem: RestedProblem, record: tuple[str, ...]
     ) -> Cost:
-        arms = laws.arms
+        arms = padded_arms(laws.arms)
         if isinstance(policy, PhasePolicy):
             return Cost(4 * arms, 32 * arms, problem.horizon * 100)
         hot = arms * (8 + (arms + 4 * len(EXPONENTS)) * isinstance(policy, RestETC))
@@ -114,7 +116,10 @@ class Rested(Setting[RestedProblem]):
         final, episode = faced.losses(horizon), _episode(policy, faced, horizon, luck)
 
         def score(result: dict[str, np.ndarray]) -> Scores:
-            chosen, pulls = result["choice"].astype(np.int64), result["pulls"].astype(np.int64)
+            chosen, pulls = (
+                result["choice"].astype(np.int64),
+                result["pulls"][: laws.arms].astype(np.int64),
+            )
             arms, left = np.arange(laws.arms)[:, None], horizon - pulls.sum(axis=0)
             pulls += arms < left if isinstance(policy, Uniform) else (arms == chosen) * left
             reached, at_best = (
@@ -163,13 +168,7 @@ def _episode(policy: RestedPolicy, faced: Any, horizon: int, luck: Luck) -> Epis
         ties = host_uniforms(luck.policy, faced.arms)
         best = (_are_best(faced.losses(horizon)) * ties).argmax(axis=0)
     rho = faced.rho[0] if getattr(faced, "shared_rho", False) else None
-    return RestedEpisode(
-        policy,
-        losses_of(faced),
-        faced.noise,
-        rho,
-        best,
-        np.int32(horizon),
-        luck.rewards,
-        luck.policy,
-    )
+    width = padded_arms(faced.arms) if promises(policy, "pads") else faced.arms
+    losses, noise = pad((losses_of(faced), faced.noise), width)
+    sizes = np.int32(faced.arms), np.int32(horizon)
+    return RestedEpisode(policy, losses, noise, rho, best, *sizes, luck.rewards, luck.policy)

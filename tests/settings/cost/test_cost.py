@@ -74,7 +74,9 @@ def test_the_limits_are_lai_and_robbins_and_the_characteristic_time(instance):
         suite(instance=instance, sweep={"cost": [1e-12, 1e9]})
     ).itertuples()
     assert cheap.normalized_cost == pytest.approx(bound("regret", horizon=9).lai_robbins, rel=1e-4)
-    fastest = bound("fixed_confidence", delta=0.1)
+    fastest = bound(
+        "fixed_confidence", delta=0.1, question={"name": "top_m", "m": 1}
+    )  # by another solver
     assert dear.normalized_cost / 1e9 == pytest.approx(fastest.characteristic_time, rel=1e-4)
     np.testing.assert_allclose(dear.weights, fastest.weights, atol=3e-3)
 

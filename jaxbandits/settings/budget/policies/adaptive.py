@@ -40,7 +40,7 @@ class ConservativeRejects(AdaptivePolicy):
     needs = ("variance",)
 
     def start(self, arms: ArmStats) -> Array:
-        return arms.count == 0
+        return arms.masked(arms.count == 0, False)
 
     def standard(self, means: Array, others: Array) -> Array:
         return jnp.where(others, means, jnp.inf).min(axis=0)
@@ -91,7 +91,7 @@ class UCBE(AdaptivePolicy):
             # Each gap is widened by its own noise, or a chance tie would end all exploration.
             gaps = (top - jnp.minimum(means, second)) / width + (2 * arms.count) ** -0.5
             level = materialise(self.c * arms.horizon / materialise(gaps**-2).sum(axis=0))
-        return materialise(width * jnp.sqrt(level / arms.count))
+        return materialise(arms.masked(width * jnp.sqrt(level / arms.count), 0))
 
     def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
         return after_first_pulls(arms, arms.mean + self.bonus(arms)), state

@@ -50,6 +50,8 @@ class SaddlePoint(SamplingRule):
     The learner restarts when the answer changes.
     """
 
+    pads = False
+
     def start(self, evidence: Evidence) -> Hedge:
         zeros = jnp.zeros_like(evidence.means)
         return Hedge(jnp.zeros_like(evidence.answer), zeros, zeros[0], zeros)
@@ -99,7 +101,9 @@ class MirrorAscent(SamplingRule):
     def start(self, evidence: Evidence) -> Ascent:
         zeros = jnp.zeros_like(evidence.means)
         return Ascent(
-            zeros, for_each_run(_OPTIMISERS[self.optimizer]().init(zeros), zeros[0]), zeros
+            evidence.arms.masked(zeros, -jnp.inf),
+            for_each_run(_OPTIMISERS[self.optimizer]().init(zeros), zeros[0]),
+            zeros,
         )
 
     def choose(self, state: Ascent, evidence: Evidence, rng: Stream) -> tuple[Array, Ascent]:

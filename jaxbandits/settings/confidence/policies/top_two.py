@@ -37,7 +37,7 @@ class Duel(NamedTuple):
 
 def posterior_draw(evidence: Evidence, rng: Stream) -> Array:
     arms = evidence.arms
-    return materialise(arms.family.posterior_draw(arms.count, arms.total, rng))
+    return materialise(arms.masked(arms.family.posterior_draw(arms.count, arms.total, rng), -1e30))
 
 
 class EBTC(SamplingRule):
@@ -80,6 +80,7 @@ class NonparametricTopTwo(EBTCI):
 
     needs = ("histogram",)
     keeps = ("histogram",)
+    pads = False
 
 
 class T3C(EBTC):
@@ -131,7 +132,7 @@ class KLLUCB(SamplingRule):
         )
         lower = jnp.where(evidence.answer, family.lower_bound(evidence.means, level), jnp.inf)
         upper = jnp.where(evidence.answer, -jnp.inf, family.upper_bound(evidence.means, level))
-        return materialise(lower), materialise(upper)
+        return materialise(lower), materialise(evidence.arms.masked(upper, -jnp.inf))
 
     def choose(self, state: Array, evidence: Evidence, rng: Stream) -> tuple[Array, Array]:
         lower, upper = self.bounds(evidence)

@@ -16,8 +16,12 @@ from jaxbandits.solvers.saddle import Players, new_players, play
 class Uniform(SamplingRule):
     """Pulls the arms in turn."""
 
-    def choose(self, state: Any, evidence: Evidence, rng: Stream) -> tuple[Array, Any]:
-        return evidence.arms.time % len(evidence.arms), state
+    def start(self, evidence: Evidence) -> Array:
+        """Whose turn it is."""
+        return jnp.zeros_like(evidence.arms.time)
+
+    def choose(self, state: Array, evidence: Evidence, rng: Stream) -> tuple[Array, Array]:
+        return state, jnp.where(state + 1 < evidence.arms.size, state + 1, 0)
 
 
 class OracleTracking(SamplingRule):
@@ -37,7 +41,9 @@ class TrackAndStop(SamplingRule):
     """
 
     def start(self, evidence: Evidence) -> Players:
-        return new_players(evidence.means, evidence.at_counts.costs)
+        players = new_players(evidence.means, evidence.at_counts.costs)
+        own, other = players.logits
+        return players._replace(logits=(evidence.arms.masked(own, -jnp.inf), other))
 
     def choose(self, state: Players, evidence: Evidence, rng: Stream) -> tuple[Array, Players]:
         state = play(state, evidence.alternatives)[0]

@@ -31,20 +31,20 @@ class Exp3(PullPolicy):
     gamma: Annotated[float, Field(ge=1e-9, le=1)] | None = None
 
     def exploration(self, arms: ArmStats) -> Array | float:
-        usual = jnp.sqrt(len(arms) * math.log(len(arms)) / ((math.e - 1) * arms.horizon))
+        usual = jnp.sqrt(arms.size * jnp.log(arms.size) / ((math.e - 1) * arms.horizon))
         return jnp.minimum(usual, 1) if self.gamma is None else self.gamma
 
     def start(self, arms: ArmStats) -> Mixture:
-        return Mixture(jnp.zeros_like(arms.count), jnp.zeros_like(arms.count))
+        return Mixture(arms.masked(arms.count, -jnp.inf), arms.count)
 
     def choose(self, state: Mixture, arms: ArmStats, rng: Stream) -> tuple[Array, Mixture]:
         gamma, log_weights = self.exploration(arms), state.standing - state.standing.max(axis=0)
-        probability = (1 - gamma) * jax.nn.softmax(log_weights, axis=0) + gamma / len(arms)
+        probability = (1 - gamma) * jax.nn.softmax(log_weights, axis=0) + gamma / arms.size
         return race(probability, rng.uniform(probability.shape)), Mixture(log_weights, probability)
 
     def observe(self, state: Mixture, arms: ArmStats, arm: Array, reward: Array) -> Mixture:
         gain = jnp.where(one_hot(arm, state.standing), reward / state.probability, 0)
-        return state._replace(standing=state.standing + self.exploration(arms) / len(arms) * gain)
+        return state._replace(standing=state.standing + self.exploration(arms) / arms.size * gain)
 
 
 class TsallisINF(PullPolicy):
@@ -57,7 +57,7 @@ class TsallisINF(PullPolicy):
     needs = ("bounded",)
 
     def start(self, arms: ArmStats) -> Mixture:
-        return Mixture(jnp.zeros_like(arms.count), jnp.zeros_like(arms.count))
+        return Mixture(arms.masked(arms.count, jnp.inf), arms.count)
 
     def choose(self, state: Mixture, arms: ArmStats, rng: Stream) -> tuple[Array, Mixture]:
         losses = materialise(state.standing - state.standing.min(axis=0))
@@ -71,7 +71,7 @@ class TsallisINF(PullPolicy):
                 offset + root * total * (jnp.sqrt(total) - 1) / (shares**3).sum(axis=0), root
             )
 
-        leader = jnp.maximum(state.probability.max(axis=0), 1 / len(arms))
+        leader = jnp.maximum(state.probability.max(axis=0), 1 / arms.size)
         offset = lax.fori_loop(0, 2, improve, root * lax.rsqrt(leader))
         weights = (losses + offset) ** -2
         probability = weights / weights.sum(axis=0)

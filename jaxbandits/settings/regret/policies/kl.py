@@ -49,7 +49,7 @@ class KLUCBSwitch(IndexPolicy):
         pulls = t if self.anytime else arms.horizon
         level = minimax_level(arms, pulls)
         moss = materialise(arms.mean + jnp.sqrt(level / 2))
-        early = len(arms) * arms.count**5 <= pulls
+        early = arms.masked(arms.size * arms.count**5 <= pulls, False)
         # Soon no arm is early, and the costly bound is skipped.
         return lax.cond(
             early.any(), lambda: jnp.where(early, arms.upper_bound(level), moss), lambda: moss

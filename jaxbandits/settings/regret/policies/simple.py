@@ -19,7 +19,7 @@ class Uniform(PullPolicy):
     """Pulls the arms in turn."""
 
     def choose(self, state: Any, arms: ArmStats, rng: Stream) -> tuple[Array, Any]:
-        return arms.time % len(arms), state
+        return arms.time % arms.size, state
 
 
 class Greedy(IndexPolicy):
@@ -55,9 +55,9 @@ class ExploreThenCommit(PullPolicy):
 
     def choose(self, state: Array, arms: ArmStats, rng: Stream) -> tuple[Array, Array]:
         # The margin keeps exact powers from being rounded up.
-        usual = jnp.ceil((arms.horizon / len(arms)) ** (2 / 3) * (1 - 1e-6))
+        usual = jnp.ceil((arms.horizon / arms.size) ** (2 / 3) * (1 - 1e-6))
         rounds = jnp.asarray(usual if self.rounds is None else self.rounds).astype(jnp.int32)
-        done, turn = jnp.divmod(arms.time, len(arms))
+        done, turn = jnp.divmod(arms.time, arms.size)
         best = jnp.where((done == rounds) & (turn == 0), argmax(arms.mean, rng.bits()), state)
         return jnp.where(done < rounds, turn, best), best
 

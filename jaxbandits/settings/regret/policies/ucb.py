@@ -48,7 +48,7 @@ class UCBTuned(IndexPolicy):
 
 def minimax_level(arms: ArmStats, pulls: Array) -> Array:
     """log+(pulls / (K n)) / n, which is zero once an arm has had its equal share."""
-    return jnp.log(jnp.maximum(pulls / (len(arms) * arms.count), 1)) / arms.count
+    return jnp.log(jnp.maximum(pulls / (arms.size * arms.count), 1)) / arms.count
 
 
 class MOSS(IndexPolicy):

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from pydantic import Field
 
 from jaxbandits.arms.stats import Sum
-from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick
+from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick, positions
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.rested.fit import DEFAULT_DELTA, Design, feature
@@ -61,7 +61,7 @@ class Curves:
         covariance = fits.products.value - design.mean * fits.losses.value[None]
         self.slope = materialise(jnp.where(fits.rounds > 1, covariance / self.design.scatter, 0))
         second = self._feature(jnp.float32(2))
-        self.reach = materialise(self.design.squared_reach(second, len(arms), policy.delta))
+        self.reach = materialise(self.design.squared_reach(second, arms.size, policy.delta))
         if len(self.rho) > 1:
             # No learner is taken to get worse for good.
             self.slope = jnp.maximum(self.slope, 0)
@@ -92,7 +92,7 @@ class Curves:
         return Forecast(loss, materialise(furthest.max(axis=0) ** 2))
 
     def _papers_bound(self) -> Array:
-        level = jnp.log(self.rounds * len(self.arms)) + 2 * jnp.log(self.arms.horizon * 1.0)
+        level = jnp.log(self.rounds * self.arms.size) + 2 * jnp.log(self.arms.horizon * 1.0)
         level, scale = level / self.rounds, 10 * (jnp.sqrt(self.policy.alpha_max) + 1) ** 2
         return scale * (level + jnp.sqrt(level)) / (self.rho * (1 - self.rho))
 
@@ -124,7 +124,7 @@ class RestETC(RestedPolicy):
 
         tried, count = len(self.exponents(arms)), len(arms)
         sums = zeros(tried, 1), zeros(tried, 1), zeros(count), zeros(tried, count)
-        return Fits(arms.pulls == 0, arms.pulls[0], *sums)
+        return Fits(positions(arms.pulls) < arms.size, arms.pulls[0], *sums)
 
     def choose(self, state: Fits, arms: Learners, rng: Stream) -> tuple[Array, Fits]:
         return state.active & (state.active.sum(axis=0) > 1), state
@@ -141,7 +141,9 @@ class RestETC(RestedPolicy):
             state.losses.plus(pulled, arms.last),
             state.products.plus(pulled[None], x * arms.last[None]),
         )
-        return state._replace(active=jnp.where(rounds > 1, self._survivors(state, arms), True))
+        return state._replace(
+            active=jnp.where(rounds > 1, self._survivors(state, arms), state.active)
+        )
 
     def _survivors(self, state: Fits, arms: Learners) -> Array:
         curves, active = Curves(self, state, arms), state.active

@@ -55,7 +55,7 @@ class Greedy(RestedPolicy):
     keeps = ("windows",)
 
     def choose(self, state: Any, arms: Learners, rng: Stream) -> tuple[Array, Any]:
-        return jnp.where(arms.time < len(arms), -arms.pulls, -arms.recent), state
+        return jnp.where(arms.time < arms.size, -arms.pulls, -arms.recent), state
 
 
 class RisingUCBE(RestedPolicy):
@@ -71,7 +71,7 @@ class RisingUCBE(RestedPolicy):
         window, left = arms.window, arms.horizon - arms.pulls
         final = arms.recent + (left + (window - 1) / 2) * (arms.recent - arms.earlier) / window
         hope = arms.sigma * (left + window - 1) * jnp.sqrt(self.a / window) / window
-        return jnp.where(arms.time < 2 * len(arms), -arms.pulls, hope - final), state
+        return jnp.where(arms.time < 2 * arms.size, -arms.pulls, hope - final), state
 
     def recommend(self, state: Any, arms: Learners) -> Array:
         return -arms.recent
