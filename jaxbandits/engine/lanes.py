@@ -20,12 +20,15 @@ _ALONE_FLOATS = 2**13
 _MOST_FLOATS = 2**26
 
 
-def block_width(hot_floats: int, held_floats: int) -> int:
+def device_kind() -> str:
+    return "cpu" if jax.default_backend() == "cpu" else "accelerator"
+
+
+def block_width(hot_floats: int, held_floats: int, kind: str) -> int:
     """How many runs are compiled side by side.
 
     Rounding differs between widths, so this must not depend on how much work there is.
     """
-    kind = "cpu" if jax.default_backend() == "cpu" else "accelerator"
     if kind == "cpu" and hot_floats >= _ALONE_FLOATS:
         return 1
     fast = int(np.clip(_BLOCK_FLOATS[kind] // hot_floats, *_WIDTHS[kind]))

@@ -1,16 +1,18 @@
 """Compiling an episode once for its shape, and rolling it out block by block."""
 
+import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, export, lax
+from jax.sharding import SingleDeviceSharding
 
 from jaxbandits.engine.episode import Episode
 from jaxbandits.kernels.tables import is_table
@@ -24,6 +26,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
+# Autotuning picks kernels by timing them, so two shards could round differently.
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 # A rollout comes back to Python about this often, to see whether it should stop.
 _SLICE_SECONDS = 0.25
 
@@ -39,11 +43,10 @@ def compiler_options() -> dict[str, Any]:
             return False
         return True
 
-    if jax.default_backend() != "cpu":
-        return {}
-    if known(_CPU_OPTIONS):
-        return _CPU_OPTIONS
-    return {name: value for name, value in _CPU_OPTIONS.items() if known({name: value})}
+    options = {"cpu": _CPU_OPTIONS, "gpu": _GPU_OPTIONS}.get(jax.default_backend(), {})
+    if known(options):
+        return options
+    return {name: value for name, value in options.items() if known({name: value})}
 
 
 class _Flat:
@@ -109,25 +112,62 @@ def _advance(skeleton: Any, arrays: list[Array], state: Any, steps: Array) -> tu
     return state, episode.done(state), episode.result(state)
 
 
+@contextlib.contextmanager
+def _in_float32() -> Iterator[None]:
+    """TPUs lack float64, and accelerators multiply matrices in less than float32 unless told."""
+    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        yield
+
+
 class Rollout:
-    """The compiled code for one shape of episode."""
+    """The compiled code for one shape of episode. Devices after the first compile on first use."""
 
     def __init__(self, skeleton: Any, block: list[np.ndarray]):
+        self._start = functools.partial(_start, skeleton)
+        self._advance = functools.partial(_advance, skeleton)
+        self._block = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in block]
+        self._compiled: dict[Any, tuple[Any, Any]] = {}
+        self._locks: dict[Any, threading.Lock] = {}
+        self.steps = 1
+        memory = self._on(jax.local_devices()[0])[1].memory_analysis()
+        # What one block takes on a device.
+        self.bytes = sum(
+            getattr(memory, f"{use}_size_in_bytes", 0) for use in ("argument", "output", "temp")
+        )
+
+    def _on(self, device: Any) -> tuple[Any, Any]:
         def build(function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...]) -> Any:
-            bound = functools.partial(function, skeleton)
-            jitted = jax.jit(bound, donate_argnums=donate, compiler_options=compiler_options())
+            place = SingleDeviceSharding(device)
+            jitted = jax.jit(
+                function,
+                in_shardings=place,
+                out_shardings=place,
+                donate_argnums=donate,
+                compiler_options=compiler_options(),
+            )
             return jitted.lower(*arguments).compile()
 
-        with jax.enable_x64(False):
-            self.start = build(_start, block, donate=())
-            self.advance = build(_advance, block, self.start.out_info, np.int32(1), donate=(1,))
-        self.steps = 1
+        with self._locks.setdefault(device, threading.Lock()):
+            if device not in self._compiled:
+                with jax.default_device(None), _in_float32():
+                    start = build(self._start, self._block, donate=())
+                    state = jax.tree.map(
+                        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), start.out_info
+                    )
+                    advance = build(self._advance, self._block, state, np.int32(1), donate=(1,))
+                self._compiled[device] = start, advance
+        return self._compiled[device]
 
-    def __call__(self, block: list[np.ndarray], stop: threading.Event) -> dict[str, np.ndarray]:
-        state, steps = self.start(block), self.steps
+    def __call__(
+        self, block: list[np.ndarray], device: Any, stop: threading.Event
+    ) -> dict[str, np.ndarray]:
+        start, advance = self._on(device)
+        # An accelerator gets one copy for all the slices. A CPU reads the arrays where they are.
+        arrays = block if device.platform == "cpu" else jax.device_put(block, device)
+        state, steps = start(arrays), self.steps
         while not stop.is_set():
             began = time.perf_counter()
-            state, done, result = self.advance(block, state, np.int32(steps))
+            state, done, result = advance(arrays, state, np.int32(steps))
             if done:
                 return {name: np.asarray(values) for name, values in result.items()}
             quick = time.perf_counter() - began < _SLICE_SECONDS
@@ -155,17 +195,37 @@ def compile_episode(episode: Episode, width: int, code: str = "") -> Rollout:
     return _compiled(_Flat(episode), width, code)
 
 
+def export_episode(episode: Episode, width: int, platforms: Sequence[str]) -> export.Exported:
+    """A block's rollout, lowered for platforms such as "cuda" that need not be present."""
+    flat = _Flat(episode)
+
+    def whole(arrays: list[Array], steps: Array) -> Any:
+        return _advance(flat.skeleton, arrays, _start(flat.skeleton, arrays), steps)[1:]
+
+    with _in_float32():
+        return export.export(jax.jit(whole), platforms=platforms)(flat.block(0, width), np.int32(1))
+
+
 def forget_rollouts() -> None:
     _rollouts.clear()
 
 
 def roll_out(
-    episode: Episode, width: int, code: str = "", stop: threading.Event | None = None
+    episode: Episode,
+    width: int,
+    code: str = "",
+    stop: threading.Event | None = None,
+    lend: Callable[[int], contextlib.AbstractContextManager[Any]] | None = None,
 ) -> dict[str, np.ndarray]:
-    """The results of all the episode's lanes, computed `width` at a time."""
+    """The results of all the episode's lanes, computed `width` at a time.
+
+    `lend` gives a device with room for so many bytes. Without it the first device serves.
+    """
     flat = _Flat(episode)
     rollout, stop = _compiled(flat, width, code), stop or threading.Event()
-    blocks = [rollout(flat.block(first, width), stop) for first in range(0, flat.lanes, width)]
+    with lend(rollout.bytes) if lend else contextlib.nullcontext(jax.local_devices()[0]) as device:
+        firsts = range(0, flat.lanes, width)
+        blocks = [rollout(flat.block(first, width), device, stop) for first in firsts]
     return {
         name: np.concatenate([block[name] for block in blocks], axis=-1)[..., : flat.lanes]
         for name in blocks[0]

@@ -20,9 +20,19 @@ def keep_compiled_code() -> None:
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     if os.access(folder, os.W_OK):
+        _drop_unfinished(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _drop_unfinished(folder: Path) -> None:
+    """JAX writes an entry in place and then its time of use. A kill in between jams the cache."""
+    with contextlib.suppress(OSError):
+        names = {path.name for path in folder.iterdir()}
+        for name in names:
+            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
+                (folder / name).unlink()
 
 
 def _processor() -> str:

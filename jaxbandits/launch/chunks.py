@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import luck_of, root_key
-from jaxbandits.engine.lanes import block_width, stack, stacking_key
+from jaxbandits.engine.lanes import block_width, device_kind, stack, stacking_key
 from jaxbandits.engine.pool import Pool, UnevenEpisode
 from jaxbandits.settings.base import Cost, Trial
 from jaxbandits.store.layout import Segment, run_numbers
@@ -17,7 +17,7 @@ from jaxbandits.suite.jobs import Job, Suite
 
 # A chunk grows until it is worth the Python around it, or all workers together hold this much.
 _CHUNK_OPERATIONS, _CHUNK_BLOCKS, _HELD_FLOATS = 10**9, 32, 2**23
-_POOL_FLOATS = 2**22
+_POOL_FLOATS = {"cpu": 2**22, "accelerator": 2**25}
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,27 @@ class Group:
     @functools.cached_property
     def lanes(self) -> int:
         """How many runs are under way at once."""
-        return block_width(self.cost.hot_floats, self.cost.held_floats + self.cost.pooled_floats)
+        return self.lanes_on(device_kind())
+
+    def lanes_on(self, kind: str) -> int:
+        cost = self.cost
+        return block_width(cost.hot_floats, cost.held_floats + cost.pooled_floats, kind)
 
     @functools.cached_property
     def width(self) -> int:
         """How many runs are compiled together: a block, or the pool that feeds one."""
         if not self.cost.pooled_floats:
             return self.lanes
-        return self.lanes * int(
-            np.clip(_POOL_FLOATS // (self.lanes * self.cost.held_floats), 1, _CHUNK_BLOCKS)
-        )
+        blocks = _POOL_FLOATS[device_kind()] // (self.lanes * self.cost.held_floats)
+        return self.lanes * int(np.clip(blocks, 1, _CHUNK_BLOCKS))
 
     @property
     def runs(self) -> int:
         return sum(segment.size for segment in self.segments)
+
+    @property
+    def operations(self) -> int:
+        return self.runs * self.cost.operations
 
     def sample(self) -> Chunk:
         """One run, which is enough to compile for all."""

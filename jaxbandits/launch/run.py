@@ -1,4 +1,4 @@
-"""Running a suite into a results folder."""
+"""Running a suite, or one shard of it, into a results folder."""
 
 import contextlib
 import datetime
@@ -9,20 +9,26 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
 from jaxbandits.launch.chunks import Group, make_groups
+from jaxbandits.launch.devices import on_host
 from jaxbandits.launch.progress import say, tracking
 from jaxbandits.launch.records import bounds_table, make_layout, make_manifest
-from jaxbandits.launch.workers import compile_groups, simulate
-from jaxbandits.store import resume
-from jaxbandits.store.files import write_parquet
+from jaxbandits.launch.shards import divide, parse_shard
+from jaxbandits.launch.signals import held_signals
+from jaxbandits.launch.workers import Finished, compile_groups, simulate_into
 from jaxbandits.store.folder import Folder
-from jaxbandits.store.layout import Layout
-from jaxbandits.store.parts import PartWriter
+from jaxbandits.store.parts import list_parts, missing_runs, stored_runs
+from jaxbandits.store.resume import Tenancy
+from jaxbandits.store.shards import Shard, fingerprint
+from jaxbandits.store.writer import Author, PartWriter
 from jaxbandits.suite.jobs import Suite
 from jaxbandits.suite.load import SuiteSource, load_suite
+
+_WHOLE = Shard(0, 1)
 
 
 def run(
@@ -30,6 +36,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     *,
     runs: int | None = None,
+    shard: str | tuple[int, int] | None = None,
     set_aside: bool = False,
     progress: bool = True,
 ) -> Results:
@@ -39,69 +46,85 @@ def run(
         suite: A suite file, a shipped suite's name, or a dictionary laid out like a file.
         out: The results folder; `results/NAME` by default.
         runs: Replaces the suite's `runs`.
+        shard: `"I/N"` or `(I, N)`, with I from 0: runs that share alone, and writes no report.
         set_aside: If `out` has results that this suite would not give, moves them to a
             subfolder. Otherwise they are an error.
         progress: Whether to report progress on standard error.
     """
+    share = _WHOLE if shard is None else parse_shard(shard)
     loaded = load_suite(suite, runs)
-    folder = Folder(Path("results", loaded.name) if out is None else Path(out))
-    layout, manifest = make_layout(loaded), make_manifest(loaded)
-    tell: Callable[[str], None] = say if progress else lambda _: None
-    timing = {"started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")}
-
-    def missing(parts: Any) -> list[Group]:
-        return make_groups(loaded, resume.missing_runs(parts, list(layout.row_of), loaded.runs))
-
-    parts = resume.inspect(folder, layout, manifest, set_aside)
-    groups = missing(parts)
-    total = len(loaded.jobs) * loaded.runs
-    tell(f"{loaded.name}: {sum(group.runs for group in groups):,} of {total:,} runs to do")
-    with _timed(timing, "compile"):
-        compile_groups(loaded, groups)
-        bounds = bounds_table(loaded)
-
-    with resume.locked(folder):
-        # Another process may have written between the first look and the lock.
-        if (fresh := resume.inspect(folder, layout, manifest, set_aside)) != parts:
-            parts, groups = fresh, missing(fresh)
-        before = folder.read_manifest()["timings"] if folder.manifest.exists() else []
-        if copy := resume.adopt(folder, layout, parts):
-            tell(f"earlier results are set aside in {copy}")
-        folder.write_manifest(manifest | {"timings": before})
-        write_parquet(folder.jobs, layout.jobs)
-        write_parquet(folder.bounds, bounds)
-        for outdated in folder.derived:
-            outdated.unlink(missing_ok=True)
-        if groups:
-            with _timed(timing, "simulate"):
-                _fill(folder, layout, loaded, groups, progress)
-            made = {"runs": sum(group.runs for group in groups)}
-            made |= {key: manifest[key] for key in ("versions", "devices")}
-            folder.write_manifest(manifest | {"timings": [*before, timing | made]})
-        return report(folder.path)
+    folder = results_folder(loaded, out)
+    with filled(loaded, folder, share, set_aside, progress):
+        return report(folder.path) if shard is None else Results(folder.path)
 
 
 def bounds(suite: SuiteSource) -> pd.DataFrame:
     """Lower bounds and closed forms for each instance and problem, without simulating."""
-    return bounds_table(load_suite(suite)).to_pandas()
+    return host_bounds(load_suite(suite)).to_pandas()
 
 
-def _fill(
-    folder: Folder, layout: Layout, suite: Suite, groups: list[Group], progress: bool
-) -> None:
-    runs = sum(group.runs for group in groups)
-    work = sum(group.runs * group.cost.operations for group in groups)
-    writer = PartWriter(folder, layout)
-    try:
-        with (
-            tracking(runs, work, progress) as advance,
-            contextlib.closing(simulate(suite, groups)) as done,
-        ):
-            for chunk, results, curves in done:
-                writer.add(chunk.segments, results, curves)
-                advance(chunk.runs, chunk.operations)
-    finally:
-        writer.flush()
+def host_bounds(suite: Suite) -> pa.Table:
+    with on_host():
+        return bounds_table(suite)
+
+
+def results_folder(suite: Suite, out: str | os.PathLike[str] | None) -> Folder:
+    return Folder(Path("results", suite.name) if out is None else Path(out))
+
+
+@contextlib.contextmanager
+def filled(
+    suite: Suite, folder: Folder, shard: Shard, set_aside: bool = False, progress: bool = True
+) -> Iterator[None]:
+    """Stores what the shard lacks, and then keeps other suites out while the caller reads it."""
+    tell: Callable[[str], None] = say if progress else lambda _: None
+    timing = {"started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")}
+    tenancy = Tenancy(folder, make_layout(suite), make_manifest(suite), set_aside)
+    division = divide(suite, shard.of)
+    own = division[shard.number]
+
+    def missing() -> list[Group]:
+        return make_groups(suite, missing_runs(stored_runs(tenancy.parts), own))
+
+    groups, total = missing(), sum(segment.size for segment in own)
+    name = suite.name if shard == _WHOLE else f"{suite.name}, shard {shard}"
+    tell(f"{name}: {sum(group.runs for group in groups):,} of {total:,} runs to do")
+    with _timed(timing, "compile"):
+        compile_groups(suite, groups)
+        bounds = host_bounds(suite)
+
+    with tenancy.begin(bounds, division, shard, tell) as mark:
+        author, made = Author(mark, fingerprint(division), shard.number), 0
+        with _timed(timing, "simulate"):
+            # Once is enough, unless another process was writing some of the same runs.
+            while groups := missing():
+                for outdated in folder.derived:
+                    outdated.unlink(missing_ok=True)
+                writer = PartWriter(folder, tenancy.layout, author, tenancy.parts)
+                _fill(writer, suite, groups, progress)
+                tenancy.parts, made = list_parts(folder, tenancy.parts), made + writer.written
+        if made:
+            tenancy.note(timing | {"runs": made} | ({"shard": str(shard)} if shard.of > 1 else {}))
+        yield
+
+
+def _fill(writer: PartWriter, suite: Suite, groups: list[Group], progress: bool) -> None:
+    runs, work = sum(group.runs for group in groups), sum(group.operations for group in groups)
+
+    def keep(finished: Finished) -> None:
+        writer.add(finished.chunk.segments, finished.results, finished.curves)
+        advance(finished.chunk.runs, finished.chunk.operations)
+
+    def go_on() -> bool:
+        writer.tick()
+        return not signalled()
+
+    with (
+        held_signals() as signalled,
+        tracking(runs, work, progress) as advance,
+        contextlib.closing(writer),
+    ):
+        simulate_into(keep, suite, groups, go_on)
 
 
 @contextlib.contextmanager

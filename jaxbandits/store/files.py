@@ -1,6 +1,8 @@
 """Writing a file whole or not at all."""
 
 import contextlib
+import errno
+import filecmp
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,20 +11,34 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     # Parquet readers skip names that begin with a dot.
     unfinished = path.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield unfinished
+        # Every shard writes the same tables, and on NFS replacing a file fails its readers.
+        if path.is_file() and filecmp.cmp(path, unfinished, shallow=False):
+            return
         with unfinished.open("rb+") as stream:
             os.fsync(stream.fileno())
         unfinished.replace(path)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise no_room(error, path.parent) from None
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def no_room(error: OSError, folder: Path) -> OSError:
+    cause = f"{folder}: cannot be written ({os.strerror(error.errno or errno.ENOSPC)})"
+    return OSError(f"{cause}; what is stored is whole, so make room and run the command again")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -45,6 +45,18 @@ class Folder:
         return self.path / "bounds.parquet"
 
     @property
+    def shards(self) -> Path:
+        return self.path / "shards.parquet"
+
+    @property
+    def writers(self) -> Path:
+        return self.path / ".writers"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "slurm"
+
+    @property
     def summary(self) -> Path:
         return self.path / "summary.parquet"
 

@@ -1,9 +1,7 @@
 """The Parquet files of `runs/`. Each lists in its own footer which runs it holds."""
 
 import json
-import time
-import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +17,6 @@ from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.moments import segment_moments
 
 _FOOTER = b"jaxbandits"
-# A part is closed at this size or age: a kill loses little, and a big suite makes few files.
-_PART_ROWS, _PART_BYTES, _PART_SECONDS = 250_000, 2**26, 60.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,14 @@ class Part:
             return read_parquet(self.path, columns).replace_schema_metadata()
         except (OSError, pa.ArrowException):
             raise _damaged(self.path, self.path) from None
+
+    def check_curves(self) -> None:
+        """Finds a missing or truncated file from its footer alone."""
+        try:
+            pq.read_metadata(self.curves_path)
+        except (OSError, pa.ArrowException):
+            if self.path.exists():
+                raise _damaged(self.curves_path, self.path) from None
 
     def read_curves(self) -> pa.Table:
         try:
@@ -53,19 +57,34 @@ def _damaged(path: Path, part: Path) -> InputError:
     )
 
 
-def list_parts(folder: Folder) -> list[Part]:
-    parts = []
-    for path in sorted(folder.runs.glob("[!._]*")):
-        try:
-            metadata = pq.read_metadata(path)
-            footer = json.loads(metadata.metadata[_FOOTER])
-            segments = [Segment(*segment) for segment in footer["segments"]]
-        except (OSError, pa.ArrowException, KeyError, TypeError, ValueError):
+def part_paths(folder: Folder) -> list[Path]:
+    """Unlike `glob`, it fails if the folder cannot be read, rather than finding it empty."""
+    try:
+        return sorted(path for path in folder.runs.iterdir() if path.name[0] not in "._")
+    except FileNotFoundError:
+        return []
+
+
+def open_part(folder: Folder, path: Path) -> Part | None:
+    """None if another process has set it aside since it was listed."""
+    try:
+        metadata = pq.read_metadata(path)
+        footer = json.loads(metadata.metadata[_FOOTER])
+        segments = [Segment(*segment) for segment in footer["segments"]]
+    except (OSError, pa.ArrowException, KeyError, TypeError, ValueError):
+        if path.exists():
             raise _damaged(path, path) from None
-        if metadata.num_rows != sum(segment.size for segment in segments):
-            raise _damaged(path, path)
-        parts.append(Part(path, folder.curve_parts / path.name, segments, footer["stamp"]))
-    return parts
+        return None
+    if metadata.num_rows != sum(segment.size for segment in segments):
+        raise _damaged(path, path)
+    return Part(path, folder.curve_parts / path.name, segments, footer["stamp"])
+
+
+def list_parts(folder: Folder, known: Iterable[Part] = ()) -> list[Part]:
+    """The footers of `known` parts are not read again."""
+    opened = {part.path: part for part in known}
+    parts = (opened.get(path) or open_part(folder, path) for path in part_paths(folder))
+    return [part for part in parts if part]
 
 
 def stored_runs(parts: Sequence[Part]) -> dict[str, list[Segment]]:
@@ -81,6 +100,16 @@ def stored_runs(parts: Sequence[Part]) -> dict[str, list[Segment]]:
         earlier.append(segment)
         holder = path
     return stored
+
+
+def missing_runs(stored: Mapping[str, list[Segment]], wanted: Iterable[Segment]) -> list[Segment]:
+    missing = []
+    for job, start, end in wanted:
+        for held in [*stored.get(job, ()), Segment(job, end, end)]:
+            if start < (stop := min(held.start, end)):
+                missing.append(Segment(job, start, stop))
+            start = max(start, held.stop)
+    return missing
 
 
 def write_part(path: Path, layout: Layout, segments: Sequence[Segment], results: pa.Table) -> None:
@@ -103,38 +132,3 @@ def curve_moments(
         means, squares = segment_moments(values, sizes)
         columns |= {f"{name}_mean": means.T.ravel(), f"{name}_squares": squares.T.ravel()}
     return pa.table(columns)
-
-
-class PartWriter:
-    """Gathers finished runs, and writes them out a part at a time."""
-
-    def __init__(self, folder: Folder, layout: Layout):
-        self.folder, self.layout = folder, layout
-        self.waiting: list[tuple[Sequence[Segment], pa.Table, pa.Table]] = []
-        self.rows = self.bytes = 0
-        self.opened = time.monotonic()
-
-    def add(self, segments: Sequence[Segment], results: pa.Table, curves: pa.Table) -> None:
-        self.waiting.append((segments, results, curves))
-        self.rows += len(results)
-        self.bytes += results.nbytes + curves.nbytes
-        old = time.monotonic() - self.opened > _PART_SECONDS
-        if old or self.rows >= _PART_ROWS or self.bytes >= _PART_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        # Taken first: an interruption may lose these runs, but must not let them be written twice.
-        waiting, self.waiting = self.waiting, []
-        self.rows, self.bytes, self.opened = 0, 0, time.monotonic()
-        if not waiting:
-            return
-        pieces, results, curves = zip(*waiting, strict=True)
-        segments: list[Segment] = []
-        for segment in (segment for piece in pieces for segment in piece):
-            if segments and (segments[-1].job, segments[-1].stop) == (segment.job, segment.start):
-                segment = segment._replace(start=segments.pop().start)
-            segments.append(segment)
-        name = f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}.parquet"
-        # The part comes last: until it is there, its curves count for nothing.
-        write_parquet(self.folder.curve_parts / name, pa.concat_tables(curves))
-        write_part(self.folder.runs / name, self.layout, segments, pa.concat_tables(results))

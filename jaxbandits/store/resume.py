@@ -1,30 +1,124 @@
 """Running a suite into a folder that already has results: what is reused, and what is refused."""
 
 import contextlib
-import shutil
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-import numpy as np
+import pyarrow as pa
 
 from jaxbandits.errors import InputError
-from jaxbandits.store.files import replacing
+from jaxbandits.store import presence
+from jaxbandits.store.adoption import adopt, fits
+from jaxbandits.store.files import NO_ROOM, no_room, write_parquet
 from jaxbandits.store.folder import Folder
-from jaxbandits.store.layout import Layout, Segment
-from jaxbandits.store.parts import Part, list_parts, stored_runs, write_part
+from jaxbandits.store.layout import Layout
+from jaxbandits.store.parts import Part, list_parts, stored_runs
+from jaxbandits.store.shards import Division, Shard, write_division
+from jaxbandits.store.writer import claims
+
+# What killed processes leave behind is removed at this age, in seconds. Marks of presence wait
+# longer, since a job that is only suspended needs its own.
+_LITTER = {".*.unfinished": 600, "*/.*.unfinished": 600, ".writers/*": 7 * 86_400}
 
 
-def inspect(
+class Tenancy:
+    """One suite's use of a folder, which any number of its shards may share.
+
+    Making one checks that the suite may write there, and changes nothing.
+    """
+
+    def __init__(self, folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside: bool):
+        self.folder, self.layout, self.manifest = folder, layout, manifest
+        self._set_aside = set_aside
+        self._look()
+
+    def _look(self) -> None:
+        self.parts = _inspect(self.folder, self.layout, self.manifest, self._set_aside)
+        self._parts_fit = all(fits(part, self.layout) for part in self.parts)
+
+    def _is_settled(self) -> bool:
+        return self._parts_fit and holds_suite(self.folder, self.layout)
+
+    @contextlib.contextmanager
+    def begin(
+        self, bounds: pa.Table, division: Division, shard: Shard, tell: Callable[[str], None]
+    ) -> Iterator[Path]:
+        """As `prepare`, and yields this writer's mark of presence, which keeps other suites out."""
+        with contextlib.ExitStack() as stack:
+            with self._prepared(bounds, division, tell):
+                mark = stack.enter_context(presence.writing(self.folder, str(shard)))
+            self.parts = list_parts(self.folder, self.parts)
+            yield mark
+
+    def prepare(self, bounds: pa.Table, division: Division, tell: Callable[[str], None]) -> None:
+        """Creates the folder, or brings it in line with the suite."""
+        with self._prepared(bounds, division, tell):
+            pass
+
+    @contextlib.contextmanager
+    def _prepared(
+        self, bounds: pa.Table, division: Division, tell: Callable[[str], None]
+    ) -> Iterator[None]:
+        folder = self.folder
+        with contextlib.ExitStack() as stack:
+            with _refusing_unwritable(folder):
+                folder.writers.mkdir(parents=True, exist_ok=True)
+                turn = stack.enter_context(presence.turn(folder))
+            # Another shard may have done this since the first look.
+            if not self._is_settled():
+                self._look()
+            if changing := not self._is_settled():
+                self._take_over(turn, tell)
+            before = folder.read_manifest() if folder.manifest.exists() else {}
+            if changing or before.get("runs") != self.manifest["runs"]:
+                for outdated in folder.derived:
+                    outdated.unlink(missing_ok=True)
+            folder.write_manifest(self.manifest | {"timings": before.get("timings", [])})
+            write_parquet(folder.jobs, self.layout.jobs)
+            write_parquet(folder.bounds, bounds)
+            write_division(folder, division)
+            yield
+        _sweep(folder)
+
+    def _take_over(self, turn: Path, tell: Callable[[str], None]) -> None:
+        # Without its mark and its claim, a writer that was only held up can add nothing more.
+        presence.dismiss_writers(self.folder, turn)
+        for claim in claims(self.folder):
+            claim.unlink(missing_ok=True)
+        if list_parts(self.folder, self.parts) != self.parts:
+            self._look()
+        if copy := adopt(self.folder, self.layout, self.parts):
+            tell(f"earlier results are set aside in {copy}")
+        self.parts = [part for part in self.parts if fits(part, self.layout)]
+
+    def note(self, timing: dict[str, Any]) -> None:
+        """Adds to the manifest what this process did, and on what."""
+        timing = timing | {key: self.manifest[key] for key in ("versions", "devices")}
+        with presence.turn(self.folder):
+            manifest = self.folder.read_manifest()
+            self.folder.write_manifest(manifest | {"timings": [*manifest["timings"], timing]})
+
+
+def holds_suite(folder: Folder, layout: Layout) -> bool:
+    """Whether the folder was last prepared for these jobs, with these labels."""
+    try:
+        return folder.read_table(folder.jobs).equals(layout.jobs)
+    except InputError:
+        return False
+
+
+def _inspect(
     folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside: bool
 ) -> list[Part]:
-    """The folder's parts, if this suite may write there. Changes nothing."""
+    """The folder's parts, if this suite may write there."""
+    with _refusing_unwritable(folder):
+        present = set(folder.path.iterdir()) if folder.path.exists() else set()
+    # The manifest is written first, so it is looked for last.
     if not folder.manifest.exists():
-        ours = (folder.runs, folder.curve_parts, folder.jobs, folder.bounds, *folder.derived)
-        if taken := next((path for path in ours if path.exists()), None):
+        ours = (folder.runs, folder.curve_parts, folder.jobs, folder.bounds, folder.shards)
+        if taken := next((path for path in (*ours, *folder.derived) if path in present), None):
             raise InputError(
                 f"{folder.path}: has {taken.name} but no manifest.json, so it is not a results "
                 "folder; choose another with --out"
@@ -32,7 +126,7 @@ def inspect(
         return []
     before, parts = folder.read_manifest(), list_parts(folder)
     for part in parts:
-        part.read_curves()
+        part.check_curves()
     foreign = {job for job in stored_runs(parts) if job not in layout.row_of}
     if foreign and not set_aside:
         raise InputError(
@@ -66,69 +160,21 @@ def _difference(
     return "they belong to another suite"
 
 
-def missing_runs(parts: list[Part], jobs: list[str], runs: int) -> list[Segment]:
-    stored, missing = stored_runs(parts), []
-    for job in jobs:
-        start = 0
-        for held in [*stored.get(job, []), Segment(job, runs, runs)]:
-            if start < (stop := min(held.start, runs)):
-                missing.append(Segment(job, start, stop))
-            start = max(start, held.stop)
-    return missing
-
-
 @contextlib.contextmanager
-def locked(folder: Folder) -> Iterator[None]:
-    """Creates the folder, and keeps other runs out of it."""
+def _refusing_unwritable(folder: Folder) -> Iterator[None]:
     try:
-        folder.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder.path / ".lock", timeout=0)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"{folder.path}: another run is writing here; wait for it") from None
+        yield
     except OSError as error:
+        if error.errno in NO_ROOM:
+            raise no_room(error, folder.path) from None
         raise InputError(
             f"{folder.path}: cannot be written ({error.strerror}); choose another folder with --out"
         ) from None
-    try:
-        for unfinished in [
-            *folder.path.glob(".*.unfinished"),
-            *folder.path.glob("*/.*.unfinished"),
-        ]:
-            unfinished.unlink()
-        yield
-    finally:
-        lock.release()
 
 
-def adopt(folder: Folder, layout: Layout, parts: list[Part]) -> Path | None:
-    """Gives the parts this suite's columns and labels, after copying away what it cannot use.
-
-    Returns where the copy is. Each step replaces one file, and a later call finishes the rest.
-    """
-    mixed = [part for part in parts if any(s.job not in layout.row_of for s in part.segments)]
-    copy = _copy_away(folder, mixed) if mixed else None
-    for part in parts:
-        ours = [segment.job in layout.row_of for segment in part.segments]
-        kept = [segment for segment, keep in zip(part.segments, ours, strict=True) if keep]
-        if not kept:
-            part.path.unlink()
-            part.curves_path.unlink(missing_ok=True)
-        elif not all(ours) or layout.stamp(kept) != part.stamp:
-            rows = np.repeat(ours, [segment.size for segment in part.segments])
-            write_part(part.path, layout, kept, part.read(layout.results.names).filter(rows))
-    return copy
-
-
-def _copy_away(folder: Folder, parts: list[Part]) -> Path:
-    """Makes a results folder of its own from these parts and the old manifest."""
-    shelf = folder.path / "set-aside"
-    shelf.mkdir(exist_ok=True)
-    copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=shelf))
-    shutil.copymode(shelf, copy)
-    files = [folder.manifest, folder.jobs, folder.bounds]
-    files += [path for part in parts for path in (part.path, part.curves_path)]
-    for file in filter(Path.exists, files):
-        with replacing(copy / file.relative_to(folder.path)) as target:
-            shutil.copyfile(file, target)
-    return copy
+def _sweep(folder: Folder) -> None:
+    for pattern, age in _LITTER.items():
+        for path in folder.path.glob(pattern):
+            with contextlib.suppress(OSError):
+                if time.time() - path.stat().st_mtime > age:
+                    path.unlink()

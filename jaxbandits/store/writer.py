@@ -1,0 +1,170 @@
+"""Adding runs to a folder that others may be adding to, without locks and never twice.
+
+A part goes in by four steps. It is written under a hidden name, as a *claim*. Every rival's claim
+is deleted. The rivals' new parts are read, and if they hold any of its runs it starts over without
+those. Last, the claim is renamed, which fails if a rival has deleted it. Of two writers, the later
+to claim thus either stops the earlier or sees its part, however long either is held up.
+"""
+
+import collections
+import errno
+import random
+import time
+import uuid
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from jaxbandits.errors import JaxbanditsError
+from jaxbandits.store.files import write_parquet
+from jaxbandits.store.folder import Folder
+from jaxbandits.store.layout import Layout, Segment
+from jaxbandits.store.parts import Part, open_part, part_paths, write_part
+
+# A part is closed at this size, or once it has been open for a share of the time so far, within
+# limits: a kill loses little, and a long suite makes few files.
+_PART_ROWS, _PART_BYTES = 250_000, 2**26
+_PART_SHARE, _PART_SECONDS = 0.1, (5.0, 300.0)
+
+
+class Piece(NamedTuple):
+    """Runs that are stored together or not at all, since their curves are already merged."""
+
+    segments: Sequence[Segment]
+    results: pa.Table
+    curves: pa.Table
+
+
+class Author(NamedTuple):
+    """A writer's mark of presence, and its shard among those of one division."""
+
+    mark: Path
+    division: str
+    shard: int
+
+    def part_name(self) -> str:
+        return f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}-{self.division}-{self.shard}"
+
+    def is_rival(self, path: Path) -> bool:
+        """Only the other shards of the same division are sure to hold none of our runs."""
+        division, _, shard = path.stem.rpartition("-")
+        return not division.endswith(self.division) or shard == str(self.shard)
+
+
+def claims(folder: Folder) -> list[Path]:
+    return list(folder.runs.glob(".*.claim"))
+
+
+class PartWriter:
+    """Gathers finished runs, and writes them out a part at a time, on a thread of its own."""
+
+    def __init__(self, folder: Folder, layout: Layout, author: Author, known: Iterable[Part]):
+        """`known` are the parts whose runs will not be added."""
+        self.folder, self.layout, self.author = folder, layout, author
+        self.written = 0
+        self._seen = {part.path for part in known}
+        self._taken: dict[str, list[Segment]] = collections.defaultdict(list)
+        self._waiting: list[Piece] = []
+        self._rows = self._bytes = 0
+        self._began = self._opened = time.monotonic()
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def add(self, segments: Sequence[Segment], results: pa.Table, curves: pa.Table) -> None:
+        self._waiting.append(Piece(segments, results, curves))
+        self._rows += len(results)
+        self._bytes += results.nbytes + curves.nbytes
+        self.tick()
+
+    def tick(self) -> None:
+        """Starts to write a part if one is due, and raises what went wrong with the last."""
+        if self._writing and self._writing.done():
+            self._wait()
+        now, (least, most) = time.monotonic(), _PART_SECONDS
+        old = now - self._opened > min(max(_PART_SHARE * (now - self._began), least), most)
+        if old or self._rows >= _PART_ROWS or self._bytes >= _PART_BYTES:
+            self._flush()
+
+    def close(self) -> None:
+        with self._thread:
+            self._flush()
+            self._wait()
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        self._wait()
+        # Taken first: an interruption may lose these runs, but must not let them be written twice.
+        pieces, self._waiting = self._waiting, []
+        self._rows, self._bytes, self._opened = 0, 0, time.monotonic()
+        self._writing = self._thread.submit(self._store, pieces)
+
+    def _store(self, pieces: list[Piece]) -> None:
+        row_of, pause = self.layout.row_of, 0.01
+        pieces.sort(key=lambda piece: (row_of[piece.segments[0].job], piece.segments[0].start))
+        while (pieces := self._untaken(pieces)) and not self._commit(pieces):
+            time.sleep(random.SystemRandom().uniform(0, pause))
+            pause = min(2 * pause, 2.0)
+        self.written += sum(len(piece.results) for piece in pieces)
+
+    def _untaken(self, pieces: list[Piece]) -> list[Piece]:
+        """The pieces of which no rival has stored a run."""
+        if not self.author.mark.exists():
+            raise JaxbanditsError(
+                f"{self.folder.path}: was removed, or given to another suite, during this run"
+            )
+        for path in set(part_paths(self.folder)) - self._seen:
+            if self.author.is_rival(path) and (part := open_part(self.folder, path)):
+                for segment in part.segments:
+                    self._taken[segment.job].append(segment)
+            self._seen.add(path)
+        return [piece for piece in pieces if not any(map(self._is_taken, piece.segments))]
+
+    def _is_taken(self, segment: Segment) -> bool:
+        theirs = self._taken.get(segment.job, ())
+        return any(one.start < segment.stop and segment.start < one.stop for one in theirs)
+
+    def _commit(self, pieces: list[Piece]) -> bool:
+        name = self.author.part_name()
+        claim, part = self.folder.runs / f".{name}.claim", self.folder.runs / f"{name}.parquet"
+        curves = self.folder.curve_parts / part.name
+        results = pa.concat_tables(piece.results for piece in pieces)
+        try:
+            # The part comes last: until it is there, its curves count for nothing.
+            write_parquet(curves, pa.concat_tables(piece.curves for piece in pieces))
+            write_part(claim, self.layout, _joined(pieces), results)
+            for other in claims(self.folder):
+                if other != claim and self.author.is_rival(other):
+                    other.unlink(missing_ok=True)
+            if len(self._untaken(pieces)) < len(pieces):
+                return False
+            claim.rename(part)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ESTALE):
+                raise
+            return False
+        else:
+            self._seen.add(part)
+            return True
+        finally:
+            claim.unlink(missing_ok=True)
+            # NFS can report that a rename failed when only its reply was lost.
+            if not part.exists():
+                curves.unlink(missing_ok=True)
+
+
+def _joined(pieces: list[Piece]) -> list[Segment]:
+    segments: list[Segment] = []
+    for segment in (segment for piece in pieces for segment in piece.segments):
+        if segments and (segments[-1].job, segments[-1].stop) == (segment.job, segment.start):
+            segment = segment._replace(start=segments.pop().start)
+        segments.append(segment)
+    return segments
