@@ -1,0 +1,122 @@
+"""What `submit` sends to other processes.
+
+Imports are late: until a task is unpickled, Slurm's warning would kill it rather than requeue it.
+"""
+
+import contextlib
+import dataclasses
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxbandits.errors import InputError, JaxbanditsError
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardTask:
+    """One shard of a suite as it was submitted, whatever has become of its file since."""
+
+    table: dict[str, Any]
+    name: str
+    source: str
+    # Where the suite's paths start.
+    home: Path
+    runs: int
+    out: Path
+    shard: tuple[int, int]
+    needs_gpu: bool = False
+
+    def __call__(self) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with _exiting_on_errors():
+            try:
+                self._run()
+            except KeyboardInterrupt:
+                if _is_warned_of_preemption():
+                    signal.raise_signal(signal.SIGUSR2)  # submitit requeues, and exits
+                raise JaxbanditsError("interrupted; the finished runs are kept") from None
+
+    def checkpoint(self) -> Any:
+        """What submitit requeues: the same task, since the folder knows what is done."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+    def _run(self) -> None:
+        import jax
+
+        from jaxbandits.launch.cache import keep_compiled_code
+        from jaxbandits.launch.records import make_layout
+        from jaxbandits.launch.run import filled
+        from jaxbandits.store.folder import Folder
+        from jaxbandits.store.resume import holds_suite
+        from jaxbandits.store.shards import Shard
+        from jaxbandits.suite.load import load_suite
+
+        keep_compiled_code()
+        if self.needs_gpu and jax.default_backend() == "cpu":
+            raise JaxbanditsError(
+                'this job has a GPU that JAX cannot use; install "jax[cuda13]" or "jax[cuda12]"'
+            )
+        if data := os.environ.get("JAXBANDITS_DATA"):
+            os.environ["JAXBANDITS_DATA"] = str(Path(data).expanduser().absolute())
+        with contextlib.chdir(self.home):
+            suite = load_suite(self.table, self.runs)
+        suite = dataclasses.replace(suite, name=self.name, source=self.source)
+        if not holds_suite(folder := Folder(self.out), make_layout(suite)):
+            raise InputError(
+                f"{self.source}: a plug-in, a data file or the folder {self.out} has changed since "
+                "it was submitted; submit it again"
+            )
+        with filled(suite, folder, Shard(*self.shard)):
+            pass
+
+
+@dataclasses.dataclass(frozen=True)
+class ReportTask:
+    out: Path
+
+    def __call__(self) -> None:
+        from jaxbandits.analysis.report import report
+
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would ignore it
+        with _exiting_on_errors():
+            results = report(self.out)
+            print(f"Report: {results.report_path}")
+            if results.shortfall:
+                raise JaxbanditsError(results.shortfall)
+
+
+@contextlib.contextmanager
+def _exiting_on_errors() -> Iterator[None]:
+    try:
+        yield
+    except (JaxbanditsError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _is_warned_of_preemption() -> bool:
+    """SIGTERM may start a grace time. If it ends a cancelled job, that is no longer RUNNING."""
+    if os.environ.get("SUBMITIT_EXECUTOR") != "slurm":
+        return False
+    from submitit import JobEnvironment
+
+    query = ["squeue", "--noheader", "--format=%T", f"--jobs={JobEnvironment().job_id}"]
+    try:
+        return subprocess.check_output(query, text=True, timeout=20).strip() == "RUNNING"
+    except (OSError, subprocess.SubprocessError):
+        return False
+
+
+def run_from_stdin() -> None:
+    """The start of a local process, which `submit` feeds its cores and its task."""
+    os.environ.pop("SUBMITIT_EXECUTOR", None)
+    if cores := pickle.load(sys.stdin.buffer):
+        os.sched_setaffinity(0, cores)
+    pickle.load(sys.stdin.buffer)()
