@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from jaxbandits.launch.check import check_policy as check_policy
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
+    from jaxbandits.launch.status import status as status
+    from jaxbandits.launch.submit import submit as submit
     from jaxbandits.launch.theory import frontier as frontier
     from jaxbandits.launch.theory import l_inf as l_inf
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
@@ -44,6 +46,8 @@ _MODULES = {
     "Phase": "settings.budget.policy",
     "PhasePolicy": "settings.budget.policy",
     "AdaptivePolicy": "settings.budget.policy",
+    "status": "launch.status",
+    "submit": "launch.submit",
     "catalogue": "launch.catalogue",
     "report": "analysis.report",
     "compare": "analysis.compare",

@@ -23,6 +23,7 @@ from jaxbandits.errors import InputError
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
 from jaxbandits.store.parts import list_parts, stored_runs
+from jaxbandits.store.shards import how_to_finish
 
 # The leaderboard measures the policies' shared luck on at most this many runs in all.
 _MOST_PAIRED = 10**7
@@ -222,5 +223,6 @@ class Results:
         listed = ", ".join(f"{count:,} of {name!r}" for name, count in counts.head(5).items())
         return (
             f"Incomplete: {counts.sum():,} of {len(self._jobs) * self.manifest['runs']:,} runs are "
-            f"missing ({listed}{', ...' * (len(counts) > 5)}). Run the suite again to resume it."
+            f"missing ({listed}{', ...' * (len(counts) > 5)}). "
+            f"{how_to_finish(self.folder, self._stored)}"
         )

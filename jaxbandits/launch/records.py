@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from jaxbandits.arms.laws import DrawnLaws
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
-from jaxbandits.launch.workers import worker_count
+from jaxbandits.launch.devices import describe_devices
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Case, Suite
 from jaxbandits.suite.plugins import describe_failure
@@ -122,7 +122,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "data_hashes": suite.data_hashes,
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _PACKAGES},
-        "devices": {"kind": jax.devices()[0].device_kind, "cores": worker_count()},
+        "devices": describe_devices(),
     }
 
 
