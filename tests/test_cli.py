@@ -69,7 +69,7 @@ def test_sigterm_keeps_the_finished_runs(suite, tmp_path):
         assert "the same command resumes" in process.communicate(timeout=60)[1]
     assert process.returncode == 1
     runs = pd.read_parquet(out / "runs", columns=["run"])["run"]
-    assert len(runs) and runs.tolist() == list(range(len(runs)))
+    assert len(runs) and runs.is_unique and len(runs) == jaxbandits.status(out)["done"].sum()
 
 
 def test_help_and_reading_results_import_no_jax(suite, run):
@@ -77,6 +77,7 @@ def test_help_and_reading_results_import_no_jax(suite, run):
         "import sys, jaxbandits.cli\n"
         "assert not {'jax', 'pandas'} & set(sys.modules)\n"
         "jaxbandits.report(sys.argv[1])\n"
+        "jaxbandits.status(sys.argv[1])\n"
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, run(suite).folder.path], check=True)

@@ -76,7 +76,8 @@ class Devices:
         blocks = self._blocks
         with self._changed:
             device = min(self._changed.wait_for(with_room), key=blocks.__getitem__)
-            self._free[device] -= size
+            # It moves to the back, so that equally busy devices take turns.
+            self._free[device] = self._free.pop(device) - size
             blocks[device] += 1
         try:
             yield device

@@ -14,7 +14,8 @@ from jaxbandits.suite.jobs import Suite
 MAX_SHARDS = 10_000
 # A block this cheap takes about a second, so it hardly matters that many shards pad one.
 _CHEAP_OPERATIONS = 10**10
-_MOST_STRIPES = 256
+# Each stripe gives every shard a segment, which is stored with curves of its own.
+_STRIPES, _UNEVEN_STRIPES, _MOST_SEGMENTS = 32, 256, 2**14
 
 
 def parse_shard(shard: str | tuple[int, int]) -> Shard:
@@ -48,11 +49,12 @@ def divide(suite: Suite, count: int) -> Division:
     total = sum(group.operations for group in groups)
     cuts = [(group, _slice_count(group, total, count)) for group in groups]
     shards: list[list[Segment]] = [[] for _ in range(count)]
+    stripes = min(max(_MOST_SEGMENTS // (len(groups) * count), 1), _STRIPES)
     loads = [(0, number) for number in range(count)]
     for group, slices in sorted(cuts, key=lambda cut: -cut[0].operations // cut[1]):
         lightest = [heapq.heappop(loads) for _ in range(slices)]
         for index, (load, number) in enumerate(lightest):
-            own = list(_slice(group, suite.runs, index, slices))
+            own = list(_slice(group, suite.runs, index, slices, stripes))
             shards[number] += own
             work = sum(segment.size for segment in own) * group.cost.operations
             heapq.heappush(loads, (load + work, number))
@@ -66,22 +68,31 @@ def _slice_count(group: Group, total: int, count: int) -> int:
     return min(count if cheap else max(blocks, due), count, group.runs)
 
 
-def _slice(group: Group, runs: int, index: int, slices: int) -> Iterator[Segment]:
+def _slice(group: Group, runs: int, index: int, slices: int, stripes: int) -> Iterator[Segment]:
     """One slice of the group's jobs, which are laid end to end with `runs` runs each.
 
-    Runs that stop by themselves take longer on some instances, so there it is taken from each job.
+    It takes a piece from each of several stripes, each time at another place. So it meets easy and
+    hard instances alike, and has its share of what is left after another N, or fewer runs.
     """
 
     def before(position: int, index: int) -> int:
         """How many of the first runs would go to earlier slices, if they were dealt in turn."""
         return position // slices * index + min(position % slices, index)
 
-    stripes = min(len(group.jobs), _MOST_STRIPES) if group.cost.pooled_floats else 1
-    edges = (len(group.jobs) * stripe // stripes * runs for stripe in range(stripes + 1))
-    for low, high in itertools.pairwise(edges):
-        start, stop = (low + before(high, at) - before(low, at) for at in (index, index + 1))
-        while start < stop:
-            job, first = divmod(start, runs)
-            taken = min(stop - start, runs - first)
+    jobs = len(group.jobs)
+    if group.cost.pooled_floats:  # instances differ in how long their runs take
+        stripes = max(stripes, min(jobs, _UNEVEN_STRIPES))
+    if stripes > jobs:
+        stripes -= stripes % jobs
+    edges = (jobs * runs * stripe // stripes for stripe in range(stripes + 1))
+    for stripe, (low, high) in enumerate(itertools.pairwise(edges)):
+        own, following, leading = (
+            before(high, at) - before(low, at) for at in (index, index + 1, stripe % slices)
+        )
+        position = low + (own - leading) % max(high - low, 1)
+        stop = position + following - own
+        while position < stop:
+            job, first = divmod(position, runs)
+            taken = min(stop - position, runs - first)
             yield Segment(group.jobs[job].id, first, first + taken)
-            start += taken
+            position += taken

@@ -80,16 +80,17 @@ def simulate_into(
     """Hands each chunk to `keep` as it ends, while `go_on()`. Few are in memory at a time."""
     workers, devices, stop = worker_count(), Devices(), threading.Event()
     chunks = (chunk for group in groups for chunk in group.chunks(workers))
-    running: set[Future[Finished]] = set()
+    running: list[Future[Finished]] = []
     pool = ThreadPoolExecutor(workers)
     try:
         while go_on():
             for chunk in itertools.islice(chunks, 3 * workers - len(running)):
-                running.add(pool.submit(_finish, suite, chunk, devices, stop))
+                running.append(pool.submit(_finish, suite, chunk, devices, stop))
             if not running:
                 break
-            done, running = wait(running, _SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
-            for future in sorted(done, key=lambda one: one.exception() is not None):
+            wait(running, _SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
+            for future in [one for one in running if one.done()]:
+                running.remove(future)
                 keep(future.result())
     finally:
         stop.set()

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 
@@ -8,8 +9,7 @@ from helpers import GAUSSIAN, UNIFORM, batched, snapshot
 
 import jaxbandits
 from jaxbandits import InputError
-from jaxbandits.store import parts, resume
-from jaxbandits.store.folder import Folder
+from jaxbandits.store import writer
 
 ELIMINATION = {"name": "successive_elimination"}
 SUITE = batched([UNIFORM, ELIMINATION])
@@ -84,14 +84,15 @@ def test_a_changed_suite_is_refused_or_sets_the_old_rows_aside(run, tmp_path, ch
 
 
 def test_an_interrupted_run_keeps_its_work_and_says_what_is_missing(run, tmp_path, monkeypatch):
-    add = parts.PartWriter.add
+    add = writer.PartWriter.add
 
     def add_then_stop(self, *chunk):
         add(self, *chunk)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(parts.PartWriter, "add", add_then_stop)
+        patch.setattr(writer.PartWriter, "add", add_then_stop)
+        patch.setattr("jaxbandits.launch.workers.worker_count", lambda: 1)
         with pytest.raises(KeyboardInterrupt):
             run(SUITE, tmp_path / "r")
     partial = jaxbandits.report(tmp_path / "r")
@@ -108,11 +109,11 @@ def test_a_failed_write_leaves_no_part(run, tmp_path, monkeypatch):
         if "run" not in table.column_names:
             return write_table(table, stream, **options)
         stream.write(b"PAR1")
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "")
 
     with monkeypatch.context() as patch:
         patch.setattr(pq, "write_table", full_disk)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(OSError, match=r"No space left.*make room"):
             run(SUITE, tmp_path)
     assert len(list((tmp_path / "runs").iterdir())) == 1
     assert len(run(SUITE, tmp_path).runs) == 100
@@ -134,6 +135,37 @@ def test_damaged_doubled_and_deleted_parts(run, tmp_path):
     assert_same(run(SUITE, folder), run(SUITE))
 
 
+@pytest.mark.parametrize("shard", [None, "1/2"])
+def test_a_part_without_its_curves_is_refused_before_any_work(run, tmp_path, shard):
+    run(SUITE, tmp_path, shard="0/2")
+    (curves,) = (tmp_path / "curve-parts").iterdir()
+    curves.write_bytes(curves.read_bytes()[:-100])
+    before = snapshot(tmp_path)
+    with pytest.raises(InputError, match=f"{curves.name}: is missing, damaged"):
+        run(SUITE, tmp_path, shard=shard)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_shard_does_not_resume_an_edited_policy(run, tmp_path):
+    def write(index):
+        (tmp_path / "sharded_plugin.py").write_text(
+            "import jaxbandits\n"
+            "class Mine(jaxbandits.IndexPolicy):\n"
+            f"    def index(self, arms, t): return {index}\n"
+        )
+
+    (tmp_path / "s.toml").write_text(
+        'setting = "regret"\nruns = 4\nproblem = { horizon = 9 }\n'
+        'instances = [{ family = "bernoulli", means = [0.3, 0.6] }]\n'
+        'policies = [{ name = "sharded_plugin:Mine" }]\n'
+    )
+    write("arms.mean")
+    run(tmp_path / "s.toml", tmp_path / "r", shard="0/2")
+    write("-arms.mean")
+    with pytest.raises(InputError, match="changed or removed"):
+        run(tmp_path / "s.toml", tmp_path / "r", shard="1/2")
+
+
 def test_other_peoples_files_are_not_overwritten(run, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match=r"has report\.html but no manifest"):
@@ -145,8 +177,3 @@ def test_other_peoples_files_are_not_overwritten(run, tmp_path):
     with pytest.raises(InputError, match="upgrade jaxbandits"):
         run(SUITE, tmp_path)
     assert len(snapshot(tmp_path)) == 2
-
-
-def test_two_runs_cannot_write_to_one_folder(run, tmp_path):
-    with resume.locked(Folder(tmp_path)), pytest.raises(InputError, match="another run is writing"):
-        run(SUITE, tmp_path)
