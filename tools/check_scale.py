@@ -24,9 +24,9 @@ SUITES = {
     'policies = [{ name = "ucb" }, { name = "thompson" }]\n',
     "fixed_confidence": 'setting = "fixed_confidence"\nruns = 12_000\nproblem = { delta = 0.1 }\n'
     'policies = [{ name = "eb_tci" }]\n',
-    "batched": 'setting = "batched"\nruns = 100_000\nproblem = { epochs = 10, batch = 100 }\n'
+    "batched": 'setting = "batched"\nruns = 200_000\nproblem = { epochs = 10, batch = 100 }\n'
     'policies = [{ name = "uniform" }, { name = "rho" }]\n',
-    "short": 'setting = "regret"\nruns = 1\nproblem = { horizon = 100 }\n'
+    "short": 'setting = "regret"\nruns = 2_000_000\nproblem = { horizon = 100 }\n'
     'policies = [{ name = "ucb" }]\n',
 }
 TIMED = ("regret", "fixed_confidence", "batched")
@@ -66,19 +66,19 @@ def rows(out: Path) -> pd.DataFrame:
     return table.assign(pulls=table["pulls"].map(tuple))
 
 
-def cores(scratch: Path) -> bool:
-    """Two cores against one."""
-    allowed, ratios = sorted(os.sched_getaffinity(0)), []
-    for name in TIMED:
-        one, two = (
-            Run(name, scratch / f"{name}{count}", cores=allowed[:count]).finish()[
-                "simulate_seconds"
-            ]
-            for count in (1, 2)
-        )
-        ratios.append(one / two)
-        print(f"{name}: {one:.2f} s on one core, {two:.2f} s on two, {one / two:.2f} times")
-    return min(ratios) >= 1.7
+def cores(scratch: Path, names: tuple[str, ...] = (*TIMED, "short")) -> bool:
+    """Two cores against one, as the median of three tries."""
+
+    def seconds(name: str, count: int) -> float:
+        out = Path(tempfile.mkdtemp(dir=scratch))
+        return Run(name, out, cores=allowed[:count]).finish()["simulate_seconds"]
+
+    allowed, ratios = sorted(os.sched_getaffinity(0)), {}
+    for name in names:
+        tries = sorted(round(seconds(name, 1) / seconds(name, 2), 2) for _ in range(3))
+        ratios[name] = tries[1]
+        print(f"{name}: two cores are {tries[1]} times as fast as one, of {tries}")
+    return min(ratios.values()) >= 1.7
 
 
 def size(scratch: Path) -> bool:

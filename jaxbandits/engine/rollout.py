@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -30,6 +31,9 @@ _CPU_OPTIONS: dict[str, Any] = {
 _GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 # A rollout comes back to Python about this often, to see whether it should stop.
 _SLICE_SECONDS = 0.25
+# Quick blocks are queued together, up to this size, since waking a thread for each would leave
+# cores idle.
+_QUEUED_BYTES = 2**24
 
 
 @functools.cache
@@ -159,20 +163,37 @@ class Rollout:
         return self._compiled[device]
 
     def __call__(
-        self, block: list[np.ndarray], device: Any, stop: threading.Event
-    ) -> dict[str, np.ndarray]:
+        self, blocks: Iterator[list[np.ndarray]], device: Any, stop: threading.Event
+    ) -> list[dict[str, np.ndarray]]:
         start, advance = self._on(device)
-        # An accelerator gets one copy for all the slices. A CPU reads the arrays where they are.
-        arrays = block if device.platform == "cpu" else jax.device_put(block, device)
-        state, steps = start(arrays), self.steps
-        while not stop.is_set():
-            began = time.perf_counter()
-            state, done, result = advance(arrays, state, np.int32(steps))
-            if done:
-                return {name: np.asarray(values) for name, values in result.items()}
-            quick = time.perf_counter() - began < _SLICE_SECONDS
-            self.steps = steps = min(steps * 4, 2**20) if quick else max(steps // 2, 1)
-        raise CancelledError
+
+        def begin(block: list[np.ndarray]) -> tuple[Any, Any]:
+            # An accelerator gets one copy for all the slices. A CPU reads the arrays in place.
+            arrays = block if device.platform == "cpu" else jax.device_put(block, device)
+            return arrays, advance(arrays, start(arrays), np.int32(self.steps))
+
+        def complete(arrays: Any, reached: Any, began: float) -> dict[str, np.ndarray]:
+            (state, done, result), steps = reached, self.steps
+            while not done:
+                if stop.is_set():
+                    raise CancelledError
+                quick = time.perf_counter() - began < _SLICE_SECONDS
+                self.steps = steps = min(steps * 4, 2**20) if quick else max(steps // 2, 1)
+                began = time.perf_counter()
+                state, done, result = advance(arrays, state, np.int32(steps))
+            return {name: np.asarray(values) for name, values in result.items()}
+
+        results: list[dict[str, np.ndarray]] = []
+        together, began = 1, time.perf_counter()
+        while queued := [begin(block) for block in itertools.islice(blocks, together)]:
+            if stop.is_set():
+                raise CancelledError
+            jax.block_until_ready(queued[-1])
+            results += [complete(arrays, reached, began) for arrays, reached in queued]
+            now = time.perf_counter()
+            each, began = max(now - began, 1e-6) / len(queued), now
+            together = max(min(int(_SLICE_SECONDS / each), _QUEUED_BYTES // (self.bytes + 1)), 1)
+        return results
 
 
 _rollouts: dict[Hashable, Rollout] = {}
@@ -225,7 +246,7 @@ def roll_out(
     rollout, stop = _compiled(flat, width, code), stop or threading.Event()
     with lend(rollout.bytes) if lend else contextlib.nullcontext(jax.local_devices()[0]) as device:
         firsts = range(0, flat.lanes, width)
-        blocks = [rollout(flat.block(first, width), device, stop) for first in firsts]
+        blocks = rollout((flat.block(first, width) for first in firsts), device, stop)
     return {
         name: np.concatenate([block[name] for block in blocks], axis=-1)[..., : flat.lanes]
         for name in blocks[0]
