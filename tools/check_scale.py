@@ -24,9 +24,9 @@ SUITES = {
     'policies = [{ name = "ucb" }, { name = "thompson" }]\n',
     "fixed_confidence": 'setting = "fixed_confidence"\nruns = 12_000\nproblem = { delta = 0.1 }\n'
     'policies = [{ name = "eb_tci" }]\n',
-    "batched": 'setting = "batched"\nruns = 200_000\nproblem = { epochs = 10, batch = 100 }\n'
+    "batched": 'setting = "batched"\nruns = 250_000\nproblem = { epochs = 10, batch = 100 }\n'
     'policies = [{ name = "uniform" }, { name = "rho" }]\n',
-    "short": 'setting = "regret"\nruns = 2_000_000\nproblem = { horizon = 100 }\n'
+    "short": 'setting = "regret"\nruns = 4_000_000\nproblem = { horizon = 100 }\n'
     'policies = [{ name = "ucb" }]\n',
 }
 TIMED = ("regret", "fixed_confidence", "batched")

@@ -26,7 +26,7 @@ from jaxbandits.store.parts import Part, open_part, part_paths, write_part
 
 # A part is closed at this size, or once it has been open for a share of the time so far, within
 # limits: a kill loses little, and a long suite makes few files.
-_PART_ROWS, _PART_BYTES = 250_000, 2**26
+_PART_ROWS, _PART_BYTES = 125_000, 2**26
 _PART_SHARE, _PART_SECONDS = 0.1, (5.0, 300.0)
 
 
