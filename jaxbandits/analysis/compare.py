@@ -1,7 +1,7 @@
 """Whether one policy, or one results folder, is really better than another."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from jaxbandits.errors import InputError, suggest
 
 Source = Results | str | os.PathLike[str]
 _MORE_IS_BETTER = ("correct", "stopped")
+# Keys of an `[[instances]]` table that choose instances, and change none.
+_CHOICES = {"name", "path", "only", "count"}
 
 
 def compare(
@@ -23,6 +25,7 @@ def compare(
     *,
     policies: Sequence[str] | None = None,
     metric: str | None = None,
+    unlike: bool = False,
 ) -> pd.DataFrame:
     """Paired differences, first less second: a row for each group, problem and pair of variants.
 
@@ -31,6 +34,7 @@ def compare(
         second: Another one, for a comparison of each variant that both have with itself.
         policies: Two variants to compare in its place, one from each folder if there are two.
         metric: A result column; by default the one that ranks policies.
+        unlike: Whether to compare folders whose problems or instances differ under the same names.
     """
     sides = [one if isinstance(one, Results) else Results(one) for one in (first, second or first)]
     if second is None:
@@ -38,6 +42,10 @@ def compare(
     if len({side.manifest["setting"] for side in sides}) > 1:
         settings = " and ".join(side.manifest["setting"] for side in sides)
         raise InputError(f"the folders have different settings, {settings}")
+    if not unlike and (difference := next(_differences(*(side.manifest for side in sides)), "")):
+        raise InputError(
+            f"the folders differ in {difference}; pass --unlike to compare them anyway"
+        )
     metric = metric or sides[0].manifest["headline"]
     for side in sides:
         if metric not in side.metrics:
@@ -50,6 +58,25 @@ def compare(
         places = own[["row_first", "row_second"]].to_numpy().T
         rows.append(dict(zip(keys, labels, strict=True)) | _row(sides, arrays, places, metric))
     return pd.DataFrame(rows).assign(metric=metric)
+
+
+def _differences(first: dict[str, Any], second: dict[str, Any]) -> Iterator[str]:
+    """What has one name and two meanings."""
+
+    def named(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        tables = {f"the problem {one['label']}".strip(): one for one in manifest["problems"]}
+        for one in manifest["suite"]["instances"]:
+            name = one.get("name") or one.get("family") or one["source"]
+            tables[f"the instance {name!r}"] = {key: one[key] for key in one.keys() - _CHOICES}
+        return tables | {
+            f"the file {name!r}": {"hash": own} for name, own in manifest["data_hashes"].items()
+        }
+
+    ours, theirs = named(first), named(second)
+    for name in ours.keys() & theirs.keys():
+        for key in sorted(ours[name].keys() | theirs[name].keys()):
+            if ours[name].get(key) != theirs[name].get(key):
+                yield f"`{key}` of {name}"
 
 
 def _pairs(
@@ -114,11 +141,17 @@ def _row(
         "instances": places.shape[1],
         "first_mean": contest.level.value[0],
         "second_mean": contest.level.value[1],
+        "first_censored": contest.censored[0],
+        "second_censored": contest.censored[1],
         **_named("difference", [values[0, 1] for values in difference]),
         **_named("ratio", [values[0, 1] for values in contest.ratios()]),
         **_named("improvement", _chance(wins)),
         "p_value": chance[0, 1],
-        "better": better if chance[0, 1] < LEVEL else "neither",
+        "better": better
+        if chance[0, 1] < LEVEL
+        else "unknown"
+        if (contest.censored | contest.blind).any()
+        else "neither",
     }
 
 

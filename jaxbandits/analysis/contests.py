@@ -66,17 +66,17 @@ class Contest:
         """`cells` are [variants, instances], and `runs` gives one instance's `side_by_side`."""
         means, censored = cells["mean"], np.asarray(cells["censored"].any(axis=1))
         mean, variants, instances = means.mean(axis=1), *means.shape
-        granularity = np.zeros(variants)
         if instances == 1:
             se, count, low, high = (cells[key][:, 0] for key in ("se", "runs", "low", "high"))
             correlation = _correlation(runs())[0] if variants > 1 else np.ones((1, 1))
-            granularity = cells["rate"][:, 0] / count
         else:
             correlation, deviation = _correlation(means)
             se, count = deviation / np.sqrt(instances), np.full(variants, instances)
             low, high = mean - t_margin(count) * se, mean + t_margin(count) * se
             high = np.where(means.any(axis=1), high, cells["high"].mean(axis=1))
-        blind = (mean == 0) & (high > 0) & ~cells["rate"].all(axis=1)
+        low, high = np.where(cells["chance"].all(axis=1), np.clip([low, high], 0, 1), [low, high])
+        blind = np.asarray(cells["blind"].all(axis=1))
+        granularity = cells["rate"].all(axis=1) / cells["runs"].sum(axis=1)
         level = Estimates(mean, low, np.where(censored, np.inf, high))
         return cls(level, se, correlation, count, censored, blind, granularity)
 
@@ -107,7 +107,8 @@ class Contest:
 
     def ratios(self) -> Estimates:
         """Each row's mean over each column's, with the delta method's interval."""
-        mean, unknown = self.level.value, self.censored | self.blind
+        mean = self.level.value
+        unknown = self.censored | self.blind | ((mean == 0) & (self.granularity > 0))
         divisor = np.where((mean > 0) & ~unknown, mean, np.nan)
         ratio = np.where(unknown, np.nan, mean)[:, None] / divisor
         count = np.minimum.outer(self.count, self.count)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 NAMES = {
-    "regret": "the asymptotic Lai-Robbins floor",
-    "fixed_confidence": "the lower bound T* kl(delta, 1 - delta)",
-    "cost_aware": "the asymptotic floor NC* log T",
+    "regret": "the Lai-Robbins floor, which binds only as the horizon grows",
+    "fixed_confidence": "the lower bound on any valid policy",
+    "cost_aware": "the least cost possible as the population grows",
 }
 
 

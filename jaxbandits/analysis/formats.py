@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.panels import PANEL
+from jaxbandits.analysis.panels import LEAST_MEASURED, PANEL
 from jaxbandits.analysis.results import Results
 
-# The rare estimator raises lighter weights to 1e-300.
-_LEAST_MEASURED = 1e-299
+# Up to this many panels are each shown and put in words. More are summed up.
+FEW_PANELS = 4
 _MOST_SWEPT = 12
 _LABELS = (
     "policy",
@@ -92,8 +92,8 @@ def level(row: Any, metric: str) -> str:
         return f"over {cell(row.mean)}"
     if metric != "error":
         return cell(row.mean)
-    if row.mean < _LEAST_MEASURED:
-        return f"under {cell(row.high if row.mean == 0 else _LEAST_MEASURED, 2)}"
+    if row.mean < LEAST_MEASURED:
+        return f"under {cell(row.high if row.mean == 0 else LEAST_MEASURED, 2)}"
     return cell(row.mean, 3)
 
 
@@ -107,7 +107,9 @@ def leaderboard_tables(results: Results) -> Iterator[Listing]:
         )
         shared = rows["rank"].duplicated(keep=False)
         table = {
-            "rank": rows["rank"].astype(str) + np.where(shared, "=", ""),
+            "rank": (rows["rank"].map("{:.0f}".format) + np.where(shared, "=", "")).mask(
+                rows["rank"].isna(), "-"
+            ),
             "policy": rows["variant"],
             "runs": rows["runs"].map(cell),
             metric_name(results, group): levels,
@@ -130,6 +132,17 @@ def leaderboard_tables(results: Results) -> Iterator[Listing]:
         count = rows["instances"].iloc[0]
         title = panel_title(group, problem) + f" ({count:,} instances)" * int(count > 1)
         yield Listing(title, pd.DataFrame(table))
+
+
+def standings_table(results: Results) -> Iterator[Listing]:
+    """The policies' records, if there are many panels."""
+    count = len(results.leaderboard.drop_duplicates(PANEL))
+    if count > FEW_PANELS:
+        rows = results.standings
+        table = {"policy": rows["variant"], "mean rank": rows["mean_rank"].map("{:.2f}".format)}
+        named = {"first": "ranks first", "alone": "first alone", "cut_off": "cut off"}
+        table |= {name: rows[key].map(cell) for key, name in named.items() if rows[key].any()}
+        yield Listing(f"Over all {count:,} comparisons", pd.DataFrame(table))
 
 
 def sweep_tables(results: Results) -> Iterator[Listing]:
@@ -157,11 +170,14 @@ def comparison_table(rows: pd.DataFrame) -> pd.DataFrame:
             "instances of": list(map(panel_title, rows["group"], rows["problem"])),
             "first": rows["first"],
             "second": rows["second"],
-            "first's": rows["first_mean"].map(cell),
-            "second's": rows["second_mean"].map(cell),
+            "first's": np.where(rows["first_censored"], "over ", "") + rows["first_mean"].map(cell),
+            "second's": np.where(rows["second_censored"], "over ", "")
+            + rows["second_mean"].map(cell),
             "difference": rows["difference"].map(cell),
             "95% interval": spans(rows["difference_low"], rows["difference_high"]),
-            "p": rows["p_value"].map(lambda p: "< 0.001" if p < 0.001 else f"{p:.3f}"),
+            "p": rows["p_value"]
+            .map(lambda p: "< 0.001" if p < 0.001 else f"{p:.3f}")
+            .mask(rows["better"] == "unknown", "-"),
             "runs won": rows["improvement"].map(percent),
             "better": rows["better"],
         }

@@ -40,9 +40,10 @@ def leaderboard(
         contest, runs = Contest.of(own, functools.partial(runs_of, rows[:, 0])), own["runs"].sum(1)
         (mean, low, high), floor = contest.level, own["floor"].mean(axis=1)
         base = variants.index(baseline) if baseline in variants else None
+        ranks = np.where(contest.censored, np.nan, contest.ranks())
         piece = {
             "group": group, "problem": problem, "variant": np.array(variants, object),
-            "rank": contest.ranks(), "instances": rows.shape[1], "runs": runs,
+            "rank": ranks, "instances": rows.shape[1], "runs": runs,
             "mean": mean, "se": contest.se, "low": low, "high": high,
             "floor": floor, "floor_ratio": mean / np.where(floor > 0, floor, np.nan),
             **_against(contest, own["mean"], base),
@@ -51,12 +52,7 @@ def leaderboard(
             errors = own["wrong"].sum(axis=1)
             piece |= {"capped": own["cut"].sum(axis=1) / runs, "errors": errors / runs}
             piece["errors_low"], piece["errors_high"] = exact_interval(errors, runs)
-        order = np.lexsort((mean, contest.censored))
-        # A mean that is only a lower bound shares no place with the finished ones.
-        piece["rank"] = np.maximum(
-            piece["rank"], contest.censored * (1 + (~contest.censored).sum())
-        )
-        piece["rank"][order] = np.maximum.accumulate(piece["rank"][order])
+        order = np.lexsort((mean, piece["rank"], contest.censored))
         pieces.append(
             {key: np.broadcast_to(value, order.shape)[order] for key, value in piece.items()}
         )
@@ -74,3 +70,18 @@ def _against(contest: Contest, means: np.ndarray, base: int | None) -> dict[str,
     wins = np.where(np.isnan(ratio) | (means.shape[1] == 1), np.nan, (means < means[base]).mean(1))
     low[base] = high[base] = wins[base] = np.nan
     return {"ratio": ratio, "ratio_low": low, "ratio_high": high, "wins": wins}
+
+
+def standings(board: pd.DataFrame) -> pd.DataFrame:
+    """Each variant's record over all the panels of a leaderboard. Unranked counts as last."""
+    panels = board.groupby(PANEL, sort=False)
+    first = board["rank"] == 1
+    record = board[["variant"]].assign(
+        mean_rank=board["rank"].fillna(panels["variant"].transform("size")),
+        first=first,
+        alone=first & (first.groupby(panels.ngroup()).transform("sum") == 1),
+        cut_off=board["rank"].isna(),
+    )
+    totals = {"mean_rank": "mean", "first": "sum", "alone": "sum", "cut_off": "sum"}
+    table = record.groupby("variant", sort=False, as_index=False).agg(totals)
+    return table.sort_values("mean_rank", kind="stable", ignore_index=True)

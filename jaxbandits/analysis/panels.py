@@ -9,6 +9,8 @@ import pandas as pd
 from jaxbandits.analysis.summaries import CENSORED, cut_off, is_rate
 
 PANEL = ["group", "problem"]
+# The rare estimator raises lighter weights to 1e-300.
+LEAST_MEASURED = 1e-299
 
 
 class Grid(NamedTuple):
@@ -42,10 +44,14 @@ def cells_of(summary: pd.DataFrame, metric: str, manifest: dict[str, Any]) -> pd
     """What a contest needs of each row of a summary, in the instances' units."""
     unit = summary["unit"] if metric.endswith("regret") else 1
     cells = {name: summary[f"{metric}_{name}"] / unit for name in ("mean", "se", "low", "high")}
+    rate = is_rate(summary, metric, manifest)
     return summary[[*PANEL, "instance", "variant", "runs"]].assign(
         **cells,
         censored=(cut_off(summary) > 0) & (metric in CENSORED),
-        rate=is_rate(summary, metric, manifest),
+        rate=rate,
+        # The rare estimator saw no error, or none that float64 could weigh.
+        blind=(cells["mean"] < LEAST_MEASURED) & ~rate & (metric == "error"),
+        chance=rate | (metric == "error"),
     )
 
 

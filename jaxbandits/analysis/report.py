@@ -1,13 +1,10 @@
 """Writing all that is derived from a results folder's runs."""
 
 import base64
-import contextlib
 import itertools
 import json
 import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -18,14 +15,22 @@ import tomli_w
 from jaxbandits.analysis import exports, floors
 from jaxbandits.analysis.figures import exhibits
 from jaxbandits.analysis.figures.style import STYLE, Picture, rendered
-from jaxbandits.analysis.formats import Listing, leaderboard_tables, spoken, sweep_tables
+from jaxbandits.analysis.formats import (
+    FEW_PANELS,
+    Listing,
+    leaderboard_tables,
+    spoken,
+    standings_table,
+    sweep_tables,
+)
 from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
 from jaxbandits.analysis.verdict import verdict
 from jaxbandits.store.files import replacing, write_parquet, write_text
+from jaxbandits.store.folder import Folder
 
 # Past these a page is no longer read, and a figure takes half a second. The CSV has everything.
-_MOST_FIGURES, _MOST_TABLES, _OPEN_TABLES = 36, 60, 4
+_MOST_FIGURES, _MOST_TABLES = 36, 60
 
 
 def report(folder: str | os.PathLike[str]) -> Results:
@@ -38,17 +43,17 @@ def report(folder: str | os.PathLike[str]) -> Results:
         write_parquet(path, pa.Table.from_pandas(table, preserve_index=False))
     with mpl.rc_context(STYLE):
         shown = list(_within_limit(exhibits(results)))
-        figures = _write_figures(results.folder.path / "figures", shown)
-    sweeps = list(sweep_tables(results))
+        figures = _write_figures(results.folder, shown)
+    digests = [*standings_table(results), *sweep_tables(results)]
     boards = list(itertools.islice(leaderboard_tables(results), _MOST_TABLES))
     others = [one for one in shown if isinstance(one, Listing)]
     for suffix, text in (
         ("csv", exports.as_csv(results.leaderboard)),
-        ("md", exports.as_markdown([*sweeps, *boards, *others])),
-        ("tex", exports.as_latex([*sweeps, *boards, *others])),
+        ("md", exports.as_markdown([*digests, *boards, *others])),
+        ("tex", exports.as_latex([*digests, *boards, *others])),
     ):
-        write_text(results.folder.path / "tables" / f"leaderboard.{suffix}", text)
-    write_text(results.report_path, _page(results, sweeps, boards, figures))
+        write_text(results.folder.leaderboard(suffix), text)
+    write_text(results.report_path, _page(results, digests, boards, figures))
     return results
 
 
@@ -61,13 +66,10 @@ def _within_limit(shown: Iterator[Picture | Listing]) -> Iterator[Picture | List
             return
 
 
-def _write_figures(folder: Path, shown: list[Picture | Listing]) -> list[Any]:
-    """Replaces the figures that the last report listed. Returns what the page shows."""
-    index, entries, items = folder / "index.json", list[dict[str, str]](), list[Any]()
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        for entry, suffix in itertools.product(json.loads(index.read_bytes()), ("svg", "pdf")):
-            if re.fullmatch("[a-z0-9-]+", entry["file"]):
-                (folder / f"{entry['file']}.{suffix}").unlink(missing_ok=True)
+def _write_figures(folder: Folder, shown: list[Picture | Listing]) -> list[Any]:
+    """Returns what the page shows."""
+    folder.forget_figures()
+    entries, items = list[dict[str, str]](), list[Any]()
     for one in shown:
         if isinstance(one, Listing):
             items.append({"listing": one})
@@ -75,11 +77,11 @@ def _write_figures(folder: Path, shown: list[Picture | Listing]) -> list[Any]:
         stem = exports.file_stem(len(entries) + 1, one.title or one.caption)
         files = rendered(one.figure)
         for suffix, content in files.items():
-            with replacing(folder / f"{stem}.{suffix}") as target:
+            with replacing(folder.figures / f"{stem}.{suffix}") as target:
                 target.write_bytes(content)
         entries.append({"file": stem, "title": one.title, "caption": one.caption})
         items.append(entries[-1] | {"url": _data_url("image/svg+xml", files["svg"])})
-    write_text(index, json.dumps(entries, indent=1))
+    write_text(folder.figure_index, json.dumps(entries, indent=1))
     return items
 
 
@@ -87,7 +89,7 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _page(results: Results, sweeps: list[Listing], boards: list[Listing], items: list[Any]) -> str:
+def _page(results: Results, digests: list[Listing], boards: list[Listing], items: list[Any]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxbandits.analysis"),
         autoescape=True,
@@ -97,7 +99,7 @@ def _page(results: Results, sweeps: list[Listing], boards: list[Listing], items:
     )
     manifest, board = results.manifest, results.leaderboard
     suite = tomli_w.dumps(_without_nulls(manifest["suite"]) | {"runs": manifest["runs"]})
-    folded = len(boards) > _OPEN_TABLES
+    folded = len(boards) > FEW_PANELS
     return templates.get_template("report.html").render(
         manifest=manifest,
         setting=spoken(manifest["setting"]),
@@ -105,8 +107,9 @@ def _page(results: Results, sweeps: list[Listing], boards: list[Listing], items:
         runs=int(results.summary["runs"].sum()),
         verdict=verdict(results),
         notes=results.notes,
-        open_tables=(sweeps or boards[:_OPEN_TABLES]) if folded else boards,
-        folded_tables=(boards if sweeps else boards[_OPEN_TABLES:]) if folded else [],
+        open_tables=digests if folded else boards,
+        folded_tables=boards if folded else [],
+        stops="capped" in board,
         unlisted=len(board.drop_duplicates(PANEL)) - len(boards),
         bound=board["floor_ratio"].notna().any() and floors.NAMES[manifest["setting"]],
         several=(board["instances"] > 1).any(),

@@ -14,7 +14,7 @@ import pyarrow as pa
 from jaxbandits.analysis import decay
 from jaxbandits.analysis.contests import Stretch, side_by_side
 from jaxbandits.analysis.floors import floors
-from jaxbandits.analysis.leaderboard import leaderboard
+from jaxbandits.analysis.leaderboard import leaderboard, standings
 from jaxbandits.analysis.panels import cells_of
 from jaxbandits.analysis.profiles import profile, shortfalls
 from jaxbandits.analysis.pulls import Pulls, summarise_pulls
@@ -154,6 +154,11 @@ class Results:
 
         own_floors = floors(self.summary, self.bounds, self.manifest)
         return leaderboard(self.summary, self.manifest, self.baseline, own_floors, runs_of)
+
+    @functools.cached_property
+    def standings(self) -> pd.DataFrame:
+        """Each variant's mean rank over all groups and problems, and how often it ranks first."""
+        return standings(self.leaderboard)
 
     @functools.cached_property
     def profile(self) -> pd.DataFrame:

@@ -6,11 +6,19 @@ import numpy as np
 import pandas as pd
 
 from jaxbandits.analysis import floors
-from jaxbandits.analysis.formats import cell, factor, level, metric_name, panel_title, spoken
+from jaxbandits.analysis.formats import (
+    FEW_PANELS,
+    cell,
+    factor,
+    level,
+    metric_name,
+    panel_title,
+    spoken,
+)
 from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
 
-_MOST_PANELS, _MOST_NAMES = 4, 4
+_MOST_NAMES = 4
 
 
 def verdict(results: Results) -> list[str]:
@@ -19,20 +27,22 @@ def verdict(results: Results) -> list[str]:
     if board.empty:
         return ["There are no runs to compare yet."]
     panels = board.groupby(PANEL, sort=False)
-    if panels.ngroups <= _MOST_PANELS:
+    if panels.ngroups <= FEW_PANELS:
         return [f"{panel_title(*key)}: {_of_panel(results, rows)}" for key, rows in panels]
     if board["variant"].nunique() == 1:
         return [f"{board['variant'].iloc[0]} ran alone, so there is nothing to rank."]
-    first = board[(board["rank"] == 1) & ~np.isinf(board["high"])]
-    counts = first["variant"].value_counts().head(_MOST_NAMES)
-    alone = first.drop_duplicates(PANEL, keep=False)["variant"].value_counts()
-    lead = (
-        f"There are {panels.ngroups:,} comparisons of mean {spoken(results.manifest['headline'])}."
-    )
-    return [lead] + [
-        f"{name} ranks first in {count:,}" + _alone(alone.get(name, 0), count)
-        for name, count in counts.items()
-    ]
+    metric, records = spoken(results.manifest["headline"]), results.standings
+    sentences = [f"There are {panels.ngroups:,} comparisons of mean {metric}."]
+    for row in records[records["first"] > 0].head(_MOST_NAMES - 1).itertuples():
+        sentences.append(
+            f"{row.variant} has a mean rank of {row.mean_rank:.2f}. It ranks first in "
+            f"{row.first:,}{_alone(row.alone, row.first)}"
+        )
+    if cut := len(board[board["rank"].isna()].drop_duplicates(PANEL)):
+        sentences.append(
+            f"In {cut:,}, policies with runs cut off at max_pulls could not be ranked."
+        )
+    return sentences
 
 
 def _alone(alone: int, count: int) -> str:
@@ -47,27 +57,33 @@ def _of_panel(results: Results, rows: pd.DataFrame) -> str:
     if np.isinf(best.high):
         return f"every policy had runs cut off at max_pulls, so no mean {metric} is known."
     mean = level(best, results.manifest["headline"])
-    sentences = [f"{best.variant} has {'the least' if others else 'a'} mean {metric}, {mean}."]
+    finished = [row for row in others if np.isfinite(row.high) or np.isnan(row.high)]
+    among = " among the policies that always finished" * (len(finished) < len(others))
+    sentences = [f"{best.variant} has the least mean {metric}{among}, {mean}."]
+    if not others:
+        sentences = [f"{best.variant} ran alone, and its mean {metric} is {mean}."]
     if best.runs == best.instances == 1:
         return f"{sentences[0]} One run cannot tell whether that is luck."
-    if tied := [row.variant for row in others if row.rank == 1]:
+    if tied := [row.variant for row in finished if row.rank == 1]:
         sentences.append(f"It cannot be told apart from {_listed(tied)}.")
-    elif others:
-        second, how = others[0], "" if np.isinf(others[0].high) else "significantly "
+    elif finished:
+        second = min(finished, key=lambda row: row.mean)
         behind = level(second, results.manifest["headline"])
-        sentences.append(f"It is {how}ahead of {second.variant}, which has {behind}.")
+        sentences.append(f"The next is {second.variant}, with {behind}.")
+    if open_ended := [row.variant for row in others if np.isinf(row.high) and row.low <= best.high]:
+        sentences.append(f"{_listed(open_ended)} had runs cut off, and may be better or worse.")
     if best.ratio < 1 and best.ratio_high < 1:
         sentences.append(
-            f"It has {factor(best.ratio)} times uniform's "
+            f"{best.variant} has {factor(best.ratio)} times uniform's mean "
             f"({factor(best.ratio_low)} to {factor(best.ratio_high)})."
         )
     if best.floor_ratio > 0:
         bound = floors.NAMES[results.manifest["setting"]]
-        sentences.append(f"It stands at {cell(best.floor_ratio, 3)} times {bound}.")
+        sentences.append(f"Its mean is {cell(best.floor_ratio, 3)} times {bound}.")
     return " ".join(sentences)
 
 
 def _listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMES:
         return f"{', '.join(names[: _MOST_NAMES - 1])} and {len(names) - _MOST_NAMES + 1} others"
-    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,12 +31,15 @@ def _strict(value: Any) -> Any:
 
 
 def print_results(results: "Results") -> None:
-    from jaxbandits.analysis.formats import leaderboard_tables, sweep_tables
+    from jaxbandits.analysis.formats import leaderboard_tables, standings_table, sweep_tables
     from jaxbandits.analysis.verdict import verdict
 
     shown = 0
     sweeps = list(sweep_tables(results)) if len(results.leaderboard) > _MOST_ROWS else []
-    for title, table, _ in sweeps or leaderboard_tables(results):
+    for title, table, _ in [
+        *standings_table(results),
+        *(sweeps or islice(leaderboard_tables(results), _MOST_ROWS)),
+    ]:
         if shown >= _MOST_ROWS:
             print("The report has the other tables.")
             break

@@ -1,12 +1,13 @@
 """The commands that show what is there, without simulating."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 import jaxbandits
 from jaxbandits.cli.options import FolderArgument, JsonOption, SuiteArgument
-from jaxbandits.cli.printing import print_json, print_results, print_table
+from jaxbandits.cli.printing import print_json, print_results, print_table, printable
 from jaxbandits.errors import InputError
 
 commands = typer.Typer()
@@ -24,6 +25,9 @@ def compare(
     metric: Annotated[
         str | None, typer.Option(help="A result column.  [default: the one that ranks policies]")
     ] = None,
+    unlike: Annotated[
+        bool, typer.Option("--unlike", help="Allow problems or instances that differ.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Compare two policies in a results folder, or two folders, run by run."""
@@ -32,7 +36,11 @@ def compare(
     if not 2 <= len(words) <= 4:
         raise InputError("give a folder and two policies, two folders, or two of each")
     folders, policies = (words, None) if len(words) == 2 else (words[:-2], words[-2:])
-    rows = jaxbandits.compare(*folders, policies=policies, metric=metric)
+    sides = [jaxbandits.Results(folder) for folder in folders]
+    rows = jaxbandits.compare(*sides, policies=policies, metric=metric, unlike=unlike)
+    for side in sides:
+        if side.shortfall:
+            print(printable(f"{side.folder.path}: {side.shortfall}"), file=sys.stderr)
     if as_json:
         print_json(rows.to_dict("records"))
     else:

@@ -7,8 +7,6 @@ import sys
 import time
 from collections.abc import Sequence
 
-import cloudpickle
-
 from jaxbandits.errors import JaxbanditsError
 from jaxbandits.launch.devices import core_count
 from jaxbandits.launch.signals import held_signals
@@ -31,7 +29,7 @@ def run_locally(tasks: Sequence[ShardTask], at_once: int | None) -> None:
                     task, own = running[process] = waiting.pop(0), free.pop()
                     assert process.stdin
                     with process.stdin as pipe:
-                        pipe.write(pickle.dumps(own) + cloudpickle.dumps(task))
+                        pipe.write(pickle.dumps(own) + pickle.dumps(task))
                 time.sleep(0.05)
                 for process in [one for one in running if one.poll() is not None]:
                     task, own = running.pop(process)

@@ -98,12 +98,12 @@ def filled(
         with _timed(timing, "simulate"):
             # Once is enough, unless another process was writing some of the same runs.
             while groups := missing():
-                for outdated in folder.derived:
-                    outdated.unlink(missing_ok=True)
+                folder.forget_report()
                 writer = PartWriter(folder, tenancy.layout, author, tenancy.parts)
                 _fill(writer, suite, groups, progress)
                 tenancy.parts, made = list_parts(folder, tenancy.parts), made + writer.written
         if made:
+            folder.forget_report()  # one made meanwhile lacks these runs
             tenancy.note(timing | {"runs": made} | ({"shard": str(shard)} if shard.of > 1 else {}))
         yield
 

@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
@@ -101,7 +104,8 @@ def submit(
     is_new = not folder.path.exists()
     tenancy.prepare(host_bounds(loaded), division, say)
     home = Path.cwd() if isinstance(suite, Mapping) else Path(suite).absolute().parent
-    described = loaded.table, loaded.name, loaded.source, home, loaded.runs, far.path
+    packed = cloudpickle.dumps(loaded.table), [str(Path(entry).absolute()) for entry in sys.path]
+    described = *packed, loaded.name, loaded.source, home, loaded.runs, far.path
     tasks = [ShardTask(*described, (one, shards), on_slurm and request.has_gpu) for one in due]
     if on_slurm and due:
         array_id, report_id = _queue(request, far, tasks, is_new)

@@ -21,7 +21,9 @@ from jaxbandits.errors import InputError, JaxbanditsError
 class ShardTask:
     """One shard of a suite as it was submitted, whatever has become of its file since."""
 
-    table: dict[str, Any]
+    # Pickled apart, since its classes may be found only on the submitter's Python path.
+    table: bytes
+    python_path: list[str]
     name: str
     source: str
     # Where the suite's paths start.
@@ -65,8 +67,9 @@ class ShardTask:
             )
         if data := os.environ.get("JAXBANDITS_DATA"):
             os.environ["JAXBANDITS_DATA"] = str(Path(data).expanduser().absolute())
+        sys.path += [entry for entry in self.python_path if entry not in sys.path]
         with contextlib.chdir(self.home):
-            suite = load_suite(self.table, self.runs)
+            suite = load_suite(pickle.loads(self.table), self.runs)
         suite = dataclasses.replace(suite, name=self.name, source=self.source)
         if not holds_suite(folder := Folder(self.out), make_layout(suite)):
             raise InputError(

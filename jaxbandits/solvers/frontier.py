@@ -16,6 +16,7 @@ from jaxbandits.solvers.roots import rising_root
 
 # The log odds of a rival's share in its pooled mean go this far. Beyond, float64 loses the share.
 _REACH = 34.0
+_TINY = 1e-200
 
 
 class Point(NamedTuple):
@@ -68,7 +69,9 @@ class Frontier:
         level = self._of(self.runner_up, self._pairs(own)[0])
         # No rival needs higher odds than the runner-up.
         least = np.where(self.rivals, own - 2 * _REACH, own)
-        found = rising_root(lambda odds: np.log(self._pairs(odds)[0] / level), least, own)
+        found = rising_root(
+            lambda odds: np.log((self._pairs(odds)[0] + _TINY) / (level + _TINY)), least, own
+        )
         _, weights, *pairs = self._pairs(found)
         weights = np.where(self.rivals, weights, 1)
         total = weights.sum(axis=0)

@@ -1,6 +1,8 @@
 """The files of a results folder."""
 
+import contextlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,6 +74,31 @@ class Folder:
     def derived(self) -> tuple[Path, ...]:
         """What `report` can write again from the rest."""
         return self.summary, self.curves, self.report
+
+    @property
+    def figures(self) -> Path:
+        return self.path / "figures"
+
+    @property
+    def figure_index(self) -> Path:
+        return self.figures / "index.json"
+
+    def leaderboard(self, suffix: str) -> Path:
+        return self.path / "tables" / f"leaderboard.{suffix}"
+
+    def forget_figures(self) -> None:
+        """Removes those that the last report listed, and none of the user's own."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            for entry in json.loads(self.figure_index.read_bytes()):
+                for suffix in ("svg", "pdf") if re.fullmatch("[a-z0-9-]+", entry["file"]) else ():
+                    (self.figures / f"{entry['file']}.{suffix}").unlink(missing_ok=True)
+            self.figure_index.unlink()
+
+    def forget_report(self) -> None:
+        """Removes what would no longer agree with the runs."""
+        self.forget_figures()
+        for outdated in (*self.derived, *map(self.leaderboard, ("csv", "md", "tex"))):
+            outdated.unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():

@@ -73,8 +73,7 @@ class Tenancy:
                 self._take_over(turn, tell)
             before = folder.read_manifest() if folder.manifest.exists() else {}
             if changing or before.get("runs") != self.manifest["runs"]:
-                for outdated in folder.derived:
-                    outdated.unlink(missing_ok=True)
+                folder.forget_report()
             folder.write_manifest(self.manifest | {"timings": before.get("timings", [])})
             write_parquet(folder.jobs, self.layout.jobs)
             write_parquet(folder.bounds, bounds)

@@ -8,6 +8,7 @@ from pydantic import Field
 from jaxbandits.arms.families import Bernoulli, Gaussian
 from jaxbandits.arms.learning import PowerLaws
 from jaxbandits.errors import InputError
+from jaxbandits.settings.rested.fit import LEAST_RHO
 from jaxbandits.suite.instance import ArmsTable, Context, Instance
 from jaxbandits.suite.sources.curves import read_curves
 from jaxbandits.validation import one_or_list, parse, per_arm
@@ -24,7 +25,7 @@ class _PowerTable(ArmsTable):
     family: Literal["bernoulli", "gaussian"]
     alpha: Annotated[Any, _numbers(ge=0, le=_LARGEST)]
     beta: Annotated[Any, _numbers(ge=-_LARGEST, le=_LARGEST)]
-    rho: Annotated[Any, _numbers(gt=0, le=1)]
+    rho: Annotated[Any, _numbers(ge=LEAST_RHO, le=1)]
     sigma: Annotated[Any, _numbers(ge=1 / _LARGEST, le=_LARGEST)] = None
 
 

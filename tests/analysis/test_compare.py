@@ -39,7 +39,8 @@ def test_intervals_across_instances_cover_where_pooled_runs_would_not():
     for _ in range(1500):
         means = rng.normal(size=8) + rng.normal([[1.0], [1.5]], 0.3, (2, 8))
         no = np.zeros((2, 8), bool)
-        contest = Contest.of({"mean": means, "high": means, "censored": no, "rate": no}, None)
+        cells = dict.fromkeys(("censored", "rate", "blind", "chance"), no)
+        contest = Contest.of(cells | {"mean": means, "high": means, "runs": no + 100}, None)
         difference = contest.differences()[0]
         found.append(
             [contest.level.low[0], contest.level.high[0], *(x[1, 0] for x in difference[1:])]
@@ -93,8 +94,19 @@ def test_a_censored_mean_can_lose_but_not_win(run):
     enough = run(confidence(policies[1:], [clear], 100)).runs["stopping_time"].max().item()
     results = run(confidence(policies, [clear], 100, sweep={"max_pulls": [20, enough]}))
     both, one = jaxbandits.compare(results, policies=["uniform", "eb_tci"]).itertuples()
-    assert (both.better, both.difference_low, both.difference_high) == ("neither", -np.inf, np.inf)
+    assert (both.better, both.difference_low, both.difference_high) == ("unknown", -np.inf, np.inf)
     assert (one.better, one.difference_high) == ("second", np.inf) and one.difference_low > 0
+
+
+def test_folders_with_other_problems_or_instances_are_compared_only_on_request(run):
+    usual = run(regret())
+    for other, message in (
+        (regret(horizon=50), "horizon"),
+        (regret(instances=[BERNOULLI | {"means": [0.1, 0.2, 0.3]}]), "means"),
+    ):
+        with pytest.raises(InputError, match=message):
+            jaxbandits.compare(usual, run(other))
+        assert len(jaxbandits.compare(usual, run(other), unlike=True)) == 1
 
 
 def test_holm_stops_at_the_first_test_that_fails():

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +96,18 @@ def test_no_errors_seen_is_an_upper_limit(run):
     results = run(budget(instances=[coins(0, 1, 0)], runs=1000))
     assert results.summary["error_high"].item() == pytest.approx(1 - 0.025 ** (1 / 1000))
     assert next(leaderboard_tables(results)).table["error"].item() == "under 0.0037"
+
+
+def test_a_finished_policy_is_not_called_better_than_a_cut_off_one_below_it(run):
+    policies, clear = [UNIFORM, {"name": "eb_tci"}], coins(0.1, 0.8, 0.1, 0.5)
+    board = run(confidence(policies, [clear])).leaderboard
+    board.loc[0, ["rank", "high"]] = np.nan, np.inf
+    results = SimpleNamespace(
+        leaderboard=board[::-1],
+        manifest={"headline": "stopping_time", "setting": "fixed_confidence"},
+        scaled_groups=(),
+    )
+    assert "eb_tci had runs cut off, and may be better" in verdict(results)[0]
 
 
 def test_capped_runs_are_censored(run):

@@ -13,11 +13,11 @@ from jaxbandits.analysis.formats import Listing, cell, spans
 from jaxbandits.analysis.results import Results
 
 _RATES = {
-    "rate_gaps": ("guaranteed by gaps", (1, 2)),
-    "rate_successive_rejects": ("guaranteed by L", (5, 2)),
+    "rate_gaps": ("guarantee from the gaps", (1, 2)),
+    "rate_successive_rejects": ("guarantee from the laws", (5, 2)),
     "rate_ceiling_strong": ("strong ceiling", (5, 2, 1, 2)),
     "rate_ceiling_weak": ("weak ceiling", (5, 2, 1, 2, 1, 2)),
-    "rate_ceiling": ("ceiling for any policy", ()),
+    "rate_ceiling": ("ceiling for any policy", (12, 3)),
 }
 _GUARANTEES = {"uniform": "rate_uniform", "successive_rejects": "rate_successive_rejects"}
 _MOST_ROWS = 80

@@ -63,7 +63,9 @@ def ranking_with_floor(panel: Panel, metric: str) -> Picture:
     caption = f"Mean {spoken(metric)}, with 95% intervals."
     if (floor := rows["floor"].iloc[0]) > 0:
         figure.axes[0].axvline(floor, color="#444444", linestyle="--", linewidth=1)
-        caption += f" The dashed line is {NAMES[panel.results.manifest['setting']]}: {cell(floor)}."
+        caption += (
+            f" The dashed line, at {cell(floor)}, is {NAMES[panel.results.manifest['setting']]}."
+        )
     if not wide:
         figure.axes[0].set_xlim(left=0)
     if np.isinf(rows["high"]).any():

@@ -9,7 +9,6 @@ from matplotlib import ticker
 
 from jaxbandits.analysis.figures.common import drawn_variants, ranking_with_floor
 from jaxbandits.analysis.figures.style import (
-    COLOURS,
     Panel,
     Picture,
     add_legend,
@@ -17,15 +16,15 @@ from jaxbandits.analysis.figures.style import (
     new_figure,
 )
 
-_MOST_RIVALS = len(COLOURS)
+_MOST_RIVALS = 6
 
 
 def cost_figures(panel: Panel) -> Iterator[Picture]:
     yield ranking_with_floor(panel, "total_cost")
     scale = math.log(panel.problem["population"])
     finished = set(panel.summary.loc[panel.summary["stopped_mean"] == 1, "variant"])
-    if panel.sketch and scale > 0:
-        variants = [name for name in drawn_variants(panel) if name in finished]
+    variants = [name for name in drawn_variants(panel) if name in finished]
+    if panel.sketch and scale > 0 and variants:
         yield _proportions(panel, panel.sketch, variants)
         yield _frontier(panel, panel.sketch, variants, scale)
 
@@ -35,14 +34,20 @@ def _proportions(panel: Panel, curve: dict[str, Any], variants: list[str]) -> Pi
     rivals = [arm for arm in np.argsort(-weights[0]) if arm != best][:_MOST_RIVALS]
     pulls = panel.pulls
     top_two = [name for name in variants if "ttts" in (panel.policy(name)["built_in"] or "")]
-    figure, axes = new_figure()
-    lines = []
-    for arm, colour in zip(rivals, COLOURS, strict=False):
-        lines += axes.plot(curve["beta"], weights[:, arm], color=colour, linewidth=1.2)
-        for own in (pulls[name] for name in top_two):
-            point, margins = own.share[[best, arm]], own.margin[[best, arm]]
-            axes.errorbar(*point, margins[1], margins[0], "o", color=colour, markersize=4)
-    add_legend(axes, lines, [panel.arm_name(arm) for arm in rivals])
+    figure, axes = new_figure(max(4.0, 0.25 * (len(rivals) + len(top_two))))
+    lines, points = [], {}
+    for number, arm in enumerate(rivals):
+        dashes = (6, 2, *(1, 2) * (number - 1)) if number else ()
+        lines += axes.plot(
+            curve["beta"], weights[:, arm], color="#444444", dashes=dashes, linewidth=1
+        )
+        for name in top_two:
+            across, up = (
+                pulls[name].share[k] + pulls[name].margin[k] * np.array([0, -1, 1])
+                for k in (best, arm)
+            )
+            points[name] = draw_point(axes, across, up, panel.looks[name])
+    add_legend(axes, [*lines, *points.values()], [*map(panel.arm_name, rivals), *points])
     axes.set(xlim=(0, 1), yscale="log", xlabel="exploitation rate β", ylabel="share of pulls")
     axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     return Picture(

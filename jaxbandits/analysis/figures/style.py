@@ -34,6 +34,8 @@ STYLE: Any = {
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    # A viewer then has every script's letters, and an author can edit the text.
+    "svg.fonttype": "none",
     "svg.hashsalt": "jaxbandits",
 }
 
@@ -101,16 +103,16 @@ def marker(look: dict[str, str]) -> str:
     return "osD^"[_DASHES.index(look["linestyle"])]
 
 
-def draw_point(
-    axes: Any, across: Sequence[float], up: Sequence[float], look: dict[str, str]
-) -> Any:
+def draw_point(axes: Any, across: Any, up: Any, look: dict[str, str]) -> Any:
     """A point with its intervals, from a mean, a low and a high in each direction."""
     axes.plot(across[1:], [up[0]] * 2, [across[0]] * 2, up[1:], color=look["color"], linewidth=1)
     return axes.plot(across[0], up[0], marker(look), color=look["color"], markersize=5)[0]
 
 
 def short(label: str) -> str:
-    return textwrap.fill(one_line(label), 36, max_lines=2, placeholder="...")
+    """On two lines or so. Long labels tend to differ at their ends, so the middle goes."""
+    text = one_line(label)
+    return textwrap.fill(text if len(text) <= 66 else f"{text[:31]} … {text[-32:]}", 38)
 
 
 def add_legend(axes: Any, lines: Sequence[Any], labels: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jaxbandits.arms.divergences import namespace
 
 DEFAULT_DELTA = 0.01
+LEAST_RHO = 1e-9
 
 
 def feature(pulls: Any, rho: Any, horizon: Any) -> Any:

@@ -12,7 +12,7 @@ from jaxbandits.arms.stats import Sum
 from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick, positions
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
-from jaxbandits.settings.rested.fit import DEFAULT_DELTA, Design, feature
+from jaxbandits.settings.rested.fit import DEFAULT_DELTA, LEAST_RHO, Design, feature
 from jaxbandits.settings.rested.policy import Learners, RestedPolicy
 from jaxbandits.validation import by_shape
 
@@ -26,7 +26,7 @@ _Rho = Annotated[
         lambda value: (
             Literal["estimated", None]
             if value is None or isinstance(value, str)
-            else Annotated[float, Field(gt=0, le=1)]
+            else Annotated[float, Field(ge=LEAST_RHO, le=1)]
         )
     ),
 ]

@@ -1,0 +1,209 @@
+"""Times everything on inputs that nothing was tuned to, on one core, and lists the outliers.
+
+    python tools/survey.py [PART ...]
+
+The parts are each setting's name, for its policies; and families, questions, objectives, bounds,
+sizes and start-up. Times are CPU nanoseconds for each arm and pull (for each arm and epoch in the
+batched setting), without compiling. A star marks over 10 times the column's median.
+"""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+import numpy as np  # noqa: E402
+import pandas as pd  # noqa: E402
+import tomli_w  # noqa: E402
+
+import jaxbandits  # noqa: E402
+from jaxbandits.settings import SETTINGS  # noqa: E402
+
+ARMS = (2, 13, 100, 1000)
+LEAST_SECONDS = 0.3
+EPOCHS = 6
+
+
+def instance(setting: str, arms: int, family: str = "bernoulli", seed: int = 0) -> dict[str, Any]:
+    means = np.random.default_rng([arms, seed]).uniform(0.3, 0.36, arms)
+    if setting == "rested":
+        return {"family": family, "alpha": 0.3, "beta": means.tolist(), "rho": 0.6}
+    if family == "beta":
+        return {"family": family, "a": (6 * means).tolist(), "b": 4}
+    if family == "finite":
+        rows = np.stack([0.9 - means, np.full(arms, 0.2), means - 0.1], axis=1)
+        return {"family": family, "support": [0, 0.5, 1], "probabilities": rows.tolist()}
+    return {"family": family, "means": means.tolist()}
+
+
+def suite(setting: str, policy: str, arms: int, family: str = "bernoulli", **keys: Any) -> Any:
+    pulls = max(1000, (12 if setting in ("fixed_budget", "rested") else 2) * arms)
+    problem = {
+        "regret": {"horizon": pulls},
+        "fixed_confidence": {"delta": 1e-9, "max_pulls": pulls},
+        "cost_aware": {"population": 1e9, "cost": 0.1, "max_pulls": pulls},
+        "fixed_budget": {"budget": pulls},
+        "batched": {"epochs": EPOCHS, "batch": 300 * arms},
+        "rested": {"horizon": pulls},
+    }[setting]
+    tables = {"instances": [instance(setting, arms, family)], "policies": [{"name": policy}]}
+    return {"setting": setting, "runs": 1, "problem": problem | keys, **tables}
+
+
+def nanoseconds(table: Any, arms: int) -> float:
+    runs = 256 if arms <= 100 else 64
+    while True:
+        with tempfile.TemporaryDirectory() as out:
+            try:
+                results = jaxbandits.run(table, out, runs=runs, shard=(0, 1), progress=False)
+            except jaxbandits.InputError:
+                return np.nan
+            seconds = results.manifest["timings"][0]["simulate_cpu_seconds"]
+            steps = np.stack(results.runs["pulls"]).sum()
+        if seconds > LEAST_SECONDS / 2:
+            return (
+                seconds * 1e9 / arms / (runs * EPOCHS if table["setting"] == "batched" else steps)
+            )
+        runs *= 2 ** int(np.ceil(np.log2(LEAST_SECONDS / seconds)))
+
+
+def by_arms(names: Any, measure: Callable[[Any, int], float], arms: Any = ARMS) -> pd.DataFrame:
+    table = pd.DataFrame({count: {name: measure(name, count) for name in names} for count in arms})
+    stars = np.where(table > 10 * table.median(), "*", " ")
+    return table.map("{:.3g}".format).replace("nan", "refused") + stars
+
+
+def policies(setting: str) -> pd.DataFrame:
+    names = SETTINGS[setting].policies
+    return by_arms(names, lambda name, arms: nanoseconds(suite(setting, name, arms), arms))
+
+
+def families() -> pd.DataFrame:
+    names = ("gaussian", "bernoulli", "poisson", "exponential", "beta", "finite")
+    return by_arms(
+        names, lambda name, arms: nanoseconds(suite("regret", "thompson", arms, name), arms)
+    )
+
+
+def question(name: str, arms: int) -> dict[str, Any]:
+    pairs = {"groups": [[arm, arm + 1] for arm in range(0, arms - 1, 2)]}
+    own = {"above_threshold": {"threshold": 0.33}, "top_m": {"m": 1 + arms // 5}}
+    own |= {"near_optimal": {"epsilon": 0.02}}
+    own |= dict.fromkeys(("winning_side", "robust_best", "largest_profit"), pairs)
+    return {"name": name, **own.get(name, {})}
+
+
+def questions() -> pd.DataFrame:
+    def measure(name: str, arms: int) -> float:
+        table = suite("fixed_confidence", "uniform", arms, question=question(name, arms))
+        table["problem"]["max_pulls"] = 200 + arms
+        return nanoseconds(table, arms)
+
+    return by_arms(
+        SETTINGS["fixed_confidence"].components["question"].built_in, measure, (4, 14, 40)
+    )
+
+
+def objectives() -> pd.DataFrame:
+    keys = {
+        "simple_regret": {},
+        "cumulative_regret": {"objective": "cumulative_regret"},
+        "top_k": {"objective": {"name": "top_k", "k": 2}},
+        "coverage": {"constraints": [{"kind": "coverage", "min_share": 0.002}]},
+    }
+    return by_arms(
+        keys,
+        lambda name, arms: nanoseconds(suite("batched", "rho", arms, **keys[name]), arms),
+        (3, 13, 100),
+    )
+
+
+def seconds(function: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
+
+
+def bounds() -> pd.DataFrame:
+    """Seconds."""
+
+    def measure(name: str, arms: int) -> float:
+        setting, _, family = name.partition(", ")
+        table = suite(setting, "uniform", arms, family or "gaussian")
+        return seconds(lambda: jaxbandits.bounds(table))
+
+    finite = [f"{name}, finite" for name in ("regret", "fixed_confidence", "fixed_budget")]
+    return by_arms([*SETTINGS, *finite], measure)
+
+
+def command(*words: object, cache: str) -> None:
+    env = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+    subprocess.run(
+        [sys.executable, "-m", "jaxbandits", *map(str, words)],
+        env=env,
+        check=True,
+        capture_output=True,
+    )
+
+
+def sizes() -> pd.DataFrame:
+    """Seconds for the whole command, report included, with a warm cache; and from Python."""
+    rows = {}
+    for setting, own in SETTINGS.items():
+        table, row = suite(setting, "uniform", 5, "gaussian"), {}
+        table["problem"] = own.probe_problem
+        many = [
+            instance(setting, 5, "gaussian", seed) | {"name": str(seed)} for seed in range(10_000)
+        ]
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, runs, instances in (
+                ("cold", 10, many[:1]), ("10 runs", 10, many[:1]), ("1e5 runs", 10**5, many[:1]),
+                ("1e6 runs", 10**6, many[:1]), ("1,000 instances", 10, many[:1000]),
+                ("10,000 instances", 10, many),
+            ):  # fmt: skip
+                path = Path(scratch, f"{len(row)}.toml")
+                path.write_text(tomli_w.dumps(table | {"runs": runs, "instances": instances}))
+                row[name] = seconds(
+                    functools.partial(
+                        command, "run", path, "--out", path.with_suffix(""), cache=scratch
+                    )
+                )
+            python = functools.partial(
+                jaxbandits.run, Path(scratch, "3.toml"), Path(scratch, "python"), progress=False
+            )
+            row["1e6 from Python"] = seconds(python)
+        rows[setting] = row
+    return pd.DataFrame(rows).T.round(1)
+
+
+def start_up() -> pd.DataFrame:
+    """Seconds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        words = {"--help": ["--help"], "list": ["list"]}
+        words |= {
+            f"quickstart, {name}": ["run", "quickstart", "--out", Path(scratch, name)]
+            for name in ("cold", "warm")
+        }
+        found = {
+            name: seconds(functools.partial(command, *own, cache=scratch))
+            for name, own in words.items()
+        }
+    return pd.Series(found).round(2).to_frame("seconds")
+
+
+PARTS = {name: functools.partial(policies, name) for name in SETTINGS}
+PARTS |= {
+    part.__name__.replace("_", "-"): part
+    for part in (families, questions, objectives, bounds, sizes, start_up)
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        print(f"\n{part}\n{PARTS[part]().to_string()}", flush=True)
