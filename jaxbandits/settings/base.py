@@ -55,6 +55,8 @@ class Component(NamedTuple):
 
     built_in: Mapping[str, type]
     base: type
+    # If set, the key holds a list of tables, each of which names its class under this key.
+    listed_by: str = ""
 
 
 class Setting(abc.ABC, Generic[Problem]):

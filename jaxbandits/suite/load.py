@@ -126,9 +126,10 @@ def _read_tables(
                 for key, component in setting.components.items()
                 if key in values
             }
+            lists = (part if isinstance(part, tuple) else (part,) for part in parts.values())
             values, code = (
                 values | parts,
-                "".join(code_digest(type(part)) for part in parts.values()),
+                "".join(code_digest(type(one)) for part in lists for one in part),
             )
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))

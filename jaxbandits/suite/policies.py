@@ -57,14 +57,24 @@ def _check_declarations(cls: type, table: dict[str, Any]) -> None:
 
 def read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
     """A name, or a table with a `name` and parameters, as an object of the class named."""
-    table = dict(value) if isinstance(value, dict) else {"name": value}
+    if not component.listed_by:
+        return _read_one(value, key, component, folder)
+    if not isinstance(value, list):
+        raise InputError(f"{key}: should be a list, as in [{{ {component.listed_by} = ... }}]")
+    return tuple(_read_one(one, f"{key}[{i}]", component, folder) for i, one in enumerate(value))
+
+
+def _read_one(value: Any, key: str, component: Component, folder: Path) -> Any:
+    naming = component.listed_by or "name"
+    table = dict(value) if isinstance(value, dict) else {naming: value}
     try:
-        if "name" not in table:
-            raise InputError(lacking(table, "name") or "name: this key is missing; add it")
-        cls: type = find_class(table.pop("name"), component.built_in, component.base, folder, key)
-        return build(cls, table, also=("name",))
+        if naming not in table:
+            raise InputError(lacking(table, naming) or f"{naming}: this key is missing; add it")
+        what = component.listed_by or key
+        cls: type = find_class(table.pop(naming), component.built_in, component.base, folder, what)
+        return build(cls, table, also=(naming,))
     except InputError as error:
-        raise InputError(f"{key}: {error}") from None
+        raise InputError("\n".join(f"{key}: {line}" for line in str(error).splitlines())) from None
 
 
 def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:
