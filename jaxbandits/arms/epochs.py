@@ -1,12 +1,15 @@
-"""Laws that change from one epoch of a batched experiment to the next."""
+"""Laws that only batched experiments have: by epoch, by metric, and by kind of unit."""
+
+import dataclasses
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from jaxbandits.arms.families import Family, Gaussian
+from jaxbandits.arms.families import Bernoulli, Family, Gaussian
 from jaxbandits.arms.laws import Laws
-from jaxbandits.kernels.streams import host_uniforms
+from jaxbandits.kernels.streams import host_uniforms, threefry
 
 
 class EpochLaws(Laws):
@@ -59,3 +62,68 @@ class ReplayedExperiment(Laws):
         multiples = special.ndtri(host_uniforms(key, self.arms))
         multiples[0], multiples[1] = 0, 1
         return EpochLaws(self.family, self.control_mean[:, None] + self.effect[:, None] * multiples)
+
+
+class MetricLaws(Laws):
+    """Gaussian arms with several metrics, each with laws of its own."""
+
+    parts: tuple[Laws, ...]
+
+    @property
+    def family(self) -> Family:
+        return self.parts[0].family
+
+    @property
+    def arms(self) -> int:
+        return self.parts[0].arms
+
+    def typical_means(self) -> np.ndarray:
+        return self.parts[0].typical_means()
+
+    def realise(self, key: np.ndarray) -> "MetricLaws":
+        # The first metric meets the luck that it would alone. The counter is past any arm's.
+        counter = np.full_like(key[:1], 2**31)
+        keys = [np.concatenate(threefry(key[:, None], counter, counter + i)) for i in range(8)]
+        pairs = zip(self.parts, [key, *keys], strict=False)
+        return MetricLaws(tuple(part.realise(own) for part, own in pairs))
+
+
+class ContextLaws(Laws):
+    """Arms whose mean, or its log-odds for Bernoulli arms, is linear in a segment's features.
+
+    Each run draws its coefficients, if they have a `spread`. The first is the constant's.
+    """
+
+    family: Family
+    coefficients: Float[np.ndarray, "arms features ..."]
+    spread: Float[np.ndarray, "arms ..."] | None
+    levels: Float[np.ndarray, "epochs ..."]  # added to all arms
+    # Segments by features, with the constant. The problem supplies them.
+    features: Any = None
+
+    @property
+    def arms(self) -> int:
+        return len(self.coefficients)
+
+    def typical_means(self) -> np.ndarray:
+        means = self.realise(np.zeros(2, np.uint32)).means
+        return means.reshape(len(means), -1)
+
+    def with_features(self, features: np.ndarray) -> "ContextLaws":
+        missing = features.shape[1] + 1 - self.coefficients.shape[1]
+        return dataclasses.replace(
+            self,
+            coefficients=np.pad(self.coefficients, ((0, 0), (0, missing))),
+            features=np.hstack([np.ones((len(features), 1)), features]),
+        )
+
+    def realise(self, key: np.ndarray) -> EpochLaws:
+        """Its means have an axis for the segments after the arms'."""
+        coefficients, count = self.coefficients, self.coefficients.shape[1]
+        if self.spread is not None:
+            normals = special.ndtri(host_uniforms(key, self.arms * count))
+            coefficients = coefficients + self.spread[:, None] * normals.reshape(coefficients.shape)
+        scores = sum(coefficients[:, None, i] * self.features[:, i] for i in range(count))
+        scores = scores + self.levels[:, None, None]
+        binary = isinstance(self.family, Bernoulli)
+        return EpochLaws(self.family, special.expit(scores) if binary else scores)

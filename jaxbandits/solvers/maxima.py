@@ -16,6 +16,8 @@ from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
 _BLOCK = 16
+# Up to this many comparisons, written out, beat a sort.
+_LONGEST_NETWORK = 300
 
 
 @functools.cache
@@ -116,6 +118,46 @@ _mean_maximum.defvjp(
     _mean_maximum_forward,
     lambda slopes, weight: (None, materialise(slopes * (weight / (2 * slopes.shape[1])))),
 )
+
+
+def ranked(values: Float[Array, "arms ..."], rank: int) -> tuple[Array, Array]:
+    """The `rank`-th largest value and the next, or -inf if there is none. Ties count in full."""
+    if len(values) * rank > _LONGEST_NETWORK:
+        ordered = jnp.sort(jnp.concatenate([values, jnp.full_like(values[:1], -jnp.inf)]), axis=0)
+        return ordered[-rank], ordered[-rank - 1]
+    top = [jnp.full_like(values[0], -jnp.inf)] * (rank + 1)
+    for value in values:
+        for place, held in enumerate(top):
+            top[place], value = jnp.maximum(held, value), jnp.minimum(held, value)
+    return materialise(top[-2]), materialise(top[-1])
+
+
+def expected_top(law: Normal, points: Float[Array, "sources points"], count: int) -> Array:
+    """An estimate of the expected mean of the largest `count`, differentiable in the factor."""
+    fixed = lax.stop_gradient(law)
+    mean, deviations = fixed.mean[:, None], materialise(fixed.deviations(points))
+    values = materialise(jnp.concatenate([mean + deviations, mean - deviations], axis=1))
+    last, following = ranked(values, count)
+    total = count * last + jnp.maximum(values - last, 0).sum(axis=0)
+    if law.independent:
+        rival = jnp.where(values >= last, following, last) - mean
+        rival *= materialise(1 / jnp.maximum(fixed.factor, 1e-30))[:, None]
+        slope = jnp.exp(-(rival**2) / 2).mean(axis=1) / math.sqrt(2 * math.pi)
+        change = ((law.factor - fixed.factor) * materialise(slope)).sum(axis=0)
+    else:
+        up, down = jnp.split((values >= last).astype(values.dtype), 2, axis=1)
+        moved = Normal(law.mean, law.factor - fixed.factor).deviations(points)
+        change = (moved * materialise(up - down)).sum(axis=0).mean(axis=0) / 2
+    return (total.mean(axis=0) + change) / count
+
+
+@jax.custom_vjp
+def held(values: Array) -> Array:
+    """`materialise`, for values whose slope is needed."""
+    return materialise(values)
+
+
+held.defvjp(lambda values: (materialise(values), None), lambda _, slope: (materialise(slope),))
 
 
 def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "arms ..."]:

@@ -17,6 +17,14 @@ def to_shares(logits: Shares, floor: Array | float) -> Shares:
     return floor / len(logits) + (1 - floor) * jax.nn.softmax(logits, axis=0)
 
 
+def adam() -> Any:
+    return optax.scale_by_adam(b1=0.5, b2=0.9, eps=1e-5)
+
+
+def falling(steps: int) -> Float[Array, " steps"]:
+    return jnp.linspace(1, 0, steps, endpoint=False)
+
+
 def ascend(
     value: Callable[[Shares, Array], Array],
     logits: Shares,
@@ -28,14 +36,13 @@ def ascend(
 
     `value` should be of order one. The rate falls linearly, so that the noise averages out.
     """
-    adam = optax.scale_by_adam(b1=0.5, b2=0.9, eps=1e-5)
+    optimiser = adam()
     slope = jax.grad(lambda logits, noise: value(to_shares(logits, floor), noise).sum())
 
     def step(state: tuple[Array, Any], inputs: tuple[Array, Array]) -> tuple[Any, None]:
         (logits, moments), (noise, decay) = state, inputs
-        direction, moments = adam.update(slope(logits, noise), moments)
+        direction, moments = optimiser.update(slope(logits, noise), moments)
         return (logits + learning_rate * decay * direction, moments), None
 
-    decay = jnp.linspace(1, 0, len(noise), endpoint=False)
-    (logits, _), _ = lax.scan(step, (logits, adam.init(logits)), (noise, decay))
+    (logits, _), _ = lax.scan(step, (logits, optimiser.init(logits)), (noise, falling(len(noise))))
     return to_shares(logits, floor)

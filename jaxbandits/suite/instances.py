@@ -5,6 +5,7 @@ from typing import Any
 from jaxbandits.arms.families import FAMILIES
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.suite.bounded import BOUNDED_FAMILIES
+from jaxbandits.suite.contexts import CONTEXT_FAMILIES, read_contextual, read_metrics
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.means import read_family
 from jaxbandits.suite.sources import SOURCES
@@ -17,6 +18,8 @@ def read_instances(table: dict[str, Any], context: Context) -> list[Instance]:
         if not isinstance(source, str) or source not in SOURCES:
             raise InputError(f"source: unknown source {source!r}; {suggest(str(source), SOURCES)}")
         return SOURCES[source](table, context)
+    if "metrics" in table:
+        return read_metrics(table, context)
     if "family" not in table:
         raise InputError(
             lacking(table, "family")
@@ -27,7 +30,9 @@ def read_instances(table: dict[str, Any], context: Context) -> list[Instance]:
     if isinstance(family, str) and ":" not in family:
         if family in BOUNDED_FAMILIES:
             return BOUNDED_FAMILIES[family](table, context)
+        if family in CONTEXT_FAMILIES:
+            return read_contextual(table)
         if family not in FAMILIES:
-            known = [*FAMILIES, *BOUNDED_FAMILIES]
+            known = [*FAMILIES, *BOUNDED_FAMILIES, *CONTEXT_FAMILIES]
             raise InputError(f"family: unknown family {family!r}; {suggest(family, known)}")
     return read_family(table, context)

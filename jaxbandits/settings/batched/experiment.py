@@ -1,11 +1,55 @@
 """What the experimenter knows between two epochs."""
 
+from typing import Any, NamedTuple
+
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jaxbandits.kernels.arrays import positions
+from jaxbandits.kernels.arrays import leading, positions
+
+
+class Goal(eqx.Module):
+    """What an experiment is for, and how its results hang together, beyond finding the best arm."""
+
+    objective: Any
+    limits: Any
+    # Of each metric: a value of 1 here is this much to the user.
+    unit: Float[Array, " metrics"]
+    # The metrics are `mixing` times components whose noise, and whose prior, are independent.
+    mixing: Float[Array, "metrics components"] | None
+    unmixing: Float[Array, "components metrics"] | None
+    correlation: Float[Array, "metrics metrics"] | None
+    # Each segment's part of the units, and its features after the constant one.
+    segments: tuple[float, ...] = eqx.field(static=True)
+    features: tuple[tuple[float, ...], ...] = eqx.field(static=True)
+    period: int = eqx.field(static=True)
+
+    def segment_shares(self, like: Array) -> Float[Array, "segments ..."]:
+        """Lined up with an array whose first axis is over the segments."""
+        return leading(jnp.array(self.segments or (1.0,), jnp.float32), like)
+
+
+class Cells(NamedTuple):
+    """Results by epoch and arm, and by metric or segment if there are several."""
+
+    units: Float[Array, "epochs arms *columns"]
+    means: Float[Array, "epochs arms *columns"]
+    variance: Float[Array, "epochs arms *columns"]
+    # These have a column for each metric, but none for segments.
+    prior_mean: Float[Array, "arms *metrics"] | None
+    prior_sd: Float[Array, "arms *metrics"] | None
+
+    def average(self) -> tuple[Array, Array]:
+        seen = self.units > 0
+        count = seen.sum(axis=0)
+        total = jnp.where(seen, self.means, 0).sum(axis=0)
+        variance = jnp.where(seen, self.variance / self.units, 0).sum(axis=0)
+        return (
+            jnp.where(count > 0, total / count, -jnp.inf),
+            jnp.where(count > 0, variance / count**2, jnp.inf),
+        )
 
 
 class Experiment(eqx.Module):
@@ -21,6 +65,15 @@ class Experiment(eqx.Module):
     prior_sd: Float[Array, " arms"] | None
     # Whether rewards are 0 or 1.
     binary: bool = eqx.field(static=True, default=False)
+    # The units whose results have not arrived, where results are late. `units` leaves them out.
+    pending: Float[Array, "epochs arms *segments"] | None = None
+    # With several metrics or segments. The tables above are then the first metric's, or totals.
+    cells: Cells | None = None
+    goal: Goal | None = None
+
+    @property
+    def segmented(self) -> bool:
+        return self.goal is not None and bool(self.goal.segments)
 
     @property
     def epochs(self) -> int:
@@ -44,14 +97,33 @@ class Experiment(eqx.Module):
 
         An arm without data has -inf and inf.
         """
-        seen = self.units > 0
-        count = seen.sum(axis=0)
-        total = jnp.where(seen, self.means, 0).sum(axis=0)
-        variance = jnp.where(seen, self.variance / self.units, 0).sum(axis=0)
-        return (
-            jnp.where(count > 0, total / count, -jnp.inf),
-            jnp.where(count > 0, variance / count**2, jnp.inf),
-        )
+        return Cells(self.units, self.means, self.variance, None, None).average()
+
+
+def experiment_from(
+    epoch: Array,
+    batches: Array,
+    cells: Cells,
+    binary: bool,
+    pending: Array | None,
+    goal: Goal | None,
+) -> Experiment:
+    if goal is None or (goal.mixing is None and not goal.segments):
+        return Experiment(epoch, batches, *cells, binary, pending, None, goal)
+    units, means, variance, prior_mean, prior_sd = cells
+    if goal.segments:
+        # Fixed weights, so that giving an arm to the segments that do well does not flatter it.
+        shares = goal.segment_shares(units[0, 0])
+        seen = jnp.where(units > 0, shares, 0)
+        means = (seen * means).sum(axis=2) / (seen.sum(axis=2) + 1e-30)
+        units, variance = units.sum(axis=2), (shares * variance).sum(axis=2)
+    else:
+        units, means, variance = units[:, :, 0], means[:, :, 0], variance[:, :, 0]
+        if prior_mean is not None and prior_sd is not None:
+            prior_mean, prior_sd = prior_mean[:, 0], prior_sd[:, 0]
+    return Experiment(
+        epoch, batches, units, means, variance, prior_mean, prior_sd, binary, pending, cells, goal
+    )
 
 
 def bernoulli_variance(units: Array, means: Array, guess: Array | float) -> Float[Array, " arms"]:

@@ -26,13 +26,13 @@ from jaxbandits.settings.batched.posterior import (
 )
 
 TimeEffects = Literal["none", "shared", "per_arm"]
-Belief = Independent | Correlated
+Plain = Independent | Correlated
 
-_OVERALL_WEIGHT = 2.0
+OVERALL_WEIGHT = 2.0
 _LOCAL_WEIGHT = 3.0
 _UPDATES = 2
 # Past drift understates what is to come.
-_FUTURE_DRIFT = 2.0
+FUTURE_DRIFT = 2.0
 # Standard errors beyond which an offset is steady.
 _STEADY = 3.0
 
@@ -46,7 +46,7 @@ class Scales(NamedTuple):
     epoch: Array  # multiplies the drift, for each epoch
 
 
-def prior_belief(time_effects: TimeEffects, data: Experiment) -> tuple[Scales, Belief]:
+def prior_belief(time_effects: TimeEffects, data: Experiment) -> tuple[Scales, Plain]:
     """The scales and the belief before any data."""
     ones = jnp.ones_like(data.units)
     scales = Scales(ones[0, 0], ones[0, 0], ones[0], ones[:, 0])
@@ -55,10 +55,10 @@ def prior_belief(time_effects: TimeEffects, data: Experiment) -> tuple[Scales, B
         return scales, Independent(mean, variance)
     drift = _drift(time_effects, scales, data)[0]
     effects, values = diagonal_matrix(variance), diagonal_matrix(variance + drift / data.epochs)
-    return scales, Correlated(mean, values, effects, effects, drift, 1 / data.epochs)
+    return scales, Correlated(mean, values, mean, effects, effects, drift, 1 / data.epochs)
 
 
-def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tuple[Scales, Belief]:
+def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tuple[Scales, Plain]:
     """The scales, updated for the data so far, and the posterior under them."""
     if time_effects == "none":
         return _stationary(scales, data)
@@ -96,7 +96,7 @@ def _prior_mean(data: Experiment) -> Arms:
 def _drift(time_effects: TimeEffects, scales: Scales, data: Experiment) -> ByEpoch:
     if time_effects == "shared":
         return jnp.zeros_like(data.units)
-    epoch = jnp.where(data.remaining, _FUTURE_DRIFT, scales.epoch)
+    epoch = jnp.where(data.remaining, FUTURE_DRIFT, scales.epoch)
     return scales.drift * epoch[:, None] * (_noise(data) * scales.arm)[None]
 
 
@@ -127,7 +127,7 @@ def _effect_variance(time_effects: TimeEffects, scales: Scales, data: Experiment
     return _noise(data).max(axis=0) / narrowing * scales.effect * scales.arm
 
 
-def _moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array:
+def moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array:
     """`squares` are standardised by the present variances, which include `scale`."""
     return (weight + scale * squares) / (weight + freedom)
 
@@ -138,21 +138,21 @@ def _update(scales: Scales, data: Experiment, fit: Fit, variance: Arms, drift: B
     freedom = drift * fit.weight * jnp.maximum(unfitted, 0)
     squares = drift * fit.weight * fit.weight * fit.residual**2
     arm_squares, arm_freedom = squares.sum(axis=0), freedom.sum(axis=0)
-    overall = _moved(scales.drift, _OVERALL_WEIGHT, arm_squares.sum(0), arm_freedom.sum(0))
+    overall = moved(scales.drift, OVERALL_WEIGHT, arm_squares.sum(0), arm_freedom.sum(0))
     effect = scales.effect
     if data.prior_sd is None:
         prior = 1 / variance
         left = prior * (1 / prior.sum(axis=0) + fit.contrast_variance(prior[None])[0])
         effect_squares, effect_freedom = prior * fit.effect**2, jnp.maximum(1 - left, 0)
-        effect = _moved(effect, _OVERALL_WEIGHT, effect_squares.sum(0), effect_freedom.sum(0))
+        effect = moved(effect, OVERALL_WEIGHT, effect_squares.sum(0), effect_freedom.sum(0))
         arm_squares = arm_squares * scales.drift / overall + effect_squares * scales.effect / effect
         arm_freedom += effect_freedom
     else:
         arm_squares = arm_squares * scales.drift / overall
     # Each scale is shown only what the ones before it have left unexplained.
-    arm = _moved(scales.arm, _LOCAL_WEIGHT, arm_squares, arm_freedom)
+    arm = moved(scales.arm, _LOCAL_WEIGHT, arm_squares, arm_freedom)
     squares = squares * (scales.drift / overall * scales.arm / arm)[None]
-    epoch = _moved(scales.epoch, _LOCAL_WEIGHT, squares.sum(axis=1), freedom.sum(axis=1))
+    epoch = moved(scales.epoch, _LOCAL_WEIGHT, squares.sum(axis=1), freedom.sum(axis=1))
     return Scales(effect, overall, arm, epoch)
 
 
@@ -173,7 +173,7 @@ def _stationary(scales: Scales, data: Experiment) -> tuple[Scales, Independent]:
         centre, variance, belief = posterior(scales)
         squares = ((belief.mean - centre) ** 2 / variance).sum(axis=0)
         freedom = (precision * belief.variance).sum(axis=0)
-        return scales._replace(effect=_moved(scales.effect, _OVERALL_WEIGHT, squares, freedom))
+        return scales._replace(effect=moved(scales.effect, OVERALL_WEIGHT, squares, freedom))
 
     scales = lax.fori_loop(0, _UPDATES, update, scales)
     return scales, posterior(scales)[2]

@@ -8,8 +8,9 @@ from jaxtyping import Float, Shaped
 
 from jaxbandits.engine.policy import Policy
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.batched.beliefs import Belief, posterior_of, updated
 from jaxbandits.settings.batched.experiment import Experiment
-from jaxbandits.settings.batched.model import Belief, Scales, TimeEffects, believe, prior_belief
+from jaxbandits.settings.batched.model import TimeEffects
 
 
 class BatchedPolicy(Policy):
@@ -26,6 +27,7 @@ class BatchedPolicy(Policy):
         """The coming batch's split, and the new state.
 
         Floats are weights, which the engine rounds to whole units. Integers are the units.
+        With segments, weights may have a column for each. Constraints are imposed afterwards.
         """
 
     def observe(self, state: Any, data: Experiment) -> Any:
@@ -34,11 +36,13 @@ class BatchedPolicy(Policy):
 
     def recommend(self, state: Any, data: Experiment) -> Float[Array, " arms"]:
         """A score for each arm. The highest is deployed."""
-        return data.average()[0]
+        if data.goal is None:
+            return data.average()[0]
+        return data.goal.objective.scores((data.cells or data).average()[0], None, data.goal)
 
 
 class Knowledge(NamedTuple):
-    scales: Scales
+    scales: Any
     belief: Belief
     memory: Any
 
@@ -59,14 +63,17 @@ class BayesianPolicy(BatchedPolicy):
         """As `allocate`, from the posterior."""
 
     def start(self, data: Experiment, rng: Stream) -> Knowledge:
-        return Knowledge(*prior_belief(self.time_effects, data), self.remember(data, rng))
+        return Knowledge(*updated(self.time_effects, None, data), self.remember(data, rng))
 
     def allocate(self, state: Knowledge, data: Experiment, rng: Stream) -> tuple[Array, Knowledge]:
         weights, memory = self.split(state.belief, state.memory, data, rng)
         return weights, state._replace(memory=memory)
 
     def observe(self, state: Knowledge, data: Experiment) -> Knowledge:
-        return Knowledge(*believe(self.time_effects, state.scales, data), state.memory)
+        return Knowledge(*updated(self.time_effects, state.scales, data), state.memory)
 
     def recommend(self, state: Knowledge, data: Experiment) -> Float[Array, " arms"]:
-        return state.belief.mean
+        if data.goal is None:
+            return state.belief.values().mean
+        now = posterior_of(state.belief.values(), data)
+        return data.goal.objective.scores(now.mean, now, data.goal)

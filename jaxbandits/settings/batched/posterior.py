@@ -4,6 +4,7 @@ An arm's mean in epoch t is level_t + effect_a + drift_ta, and its value is its 
 the epochs. docs/batched.md derives the formulas.
 """
 
+import functools
 from typing import NamedTuple
 
 import equinox as eqx
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.matrices import cross, diagonal, diagonal_matrix, roots, transpose
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.solvers.maxima import Normal
@@ -31,6 +33,10 @@ class Independent(eqx.Module):
 
     def values(self) -> Normal:
         return Normal(self.mean, jnp.sqrt(self.variance))
+
+    def coming(self) -> Normal:
+        """The law of the arms' means in the coming epoch."""
+        return self.values()
 
     def forecast(self, precision: Arms, epochs: Array) -> Normal:
         """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
@@ -52,6 +58,7 @@ class Correlated(eqx.Module):
 
     mean: Arms
     covariance: Matrix
+    effect: Arms
     effect_covariance: Matrix
     # The covariance of the effects (rows) with the values (columns).
     link: Matrix
@@ -66,15 +73,19 @@ class Correlated(eqx.Module):
     def values(self) -> Normal:
         return Normal(self.mean, roots(self.covariance).of_matrix)
 
+    def coming(self) -> Normal:
+        covariance = self.effect_covariance + diagonal_matrix(self.drift)
+        return Normal(self.effect, roots(covariance).of_matrix)
+
     def forecast(self, precision: Arms, epochs: Array) -> Normal:
         """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
         weight = epochs * precision / (1 + precision * self.drift)
         link = self.link + diagonal_matrix(self.drift * self.epoch_weight)
-        return Normal(self.mean, _forecast_factor(jnp.log(weight), self.effect_covariance, link))
+        return Normal(self.mean, forecast_factor(1, jnp.log(weight), self.effect_covariance, link))
 
 
-def _whitening(log_weight: Array, covariance: Array) -> tuple[Array, Array]:
-    """Turns the coming epochs' average results into independent noise, less their level.
+def _whitening(levels: int, log_weight: Array, covariance: Array) -> tuple[Array, Array]:
+    """Turns the coming epochs' average results into independent noise, less their levels.
 
     The results are first scaled by the second array returned. Written this way, nothing is
     subtracted from a covariance and an arm without units is no special case.
@@ -82,30 +93,46 @@ def _whitening(log_weight: Array, covariance: Array) -> tuple[Array, Array]:
     scale = jnp.exp(log_weight / 2)
     scaled = scale[:, None] * covariance * scale[None] + diagonal_matrix(jnp.ones_like(scale))
     root = roots(scaled).of_inverse
-    level = (root * scale[None]).sum(axis=1)
-    level *= lax.rsqrt((level**2).sum(axis=0))
-    return root - level[:, None] * (level[:, None] * root).sum(axis=0)[None], scale
+
+    def without(root: Array, sharing: Array) -> Array:
+        level = (root * sharing[None]).sum(axis=1)
+        level *= lax.rsqrt((level**2).sum(axis=0))
+        return root - level[:, None] * (level[:, None] * root).sum(axis=0)[None]
+
+    def without_next(index: Array, root: Array) -> Array:
+        return without(root, jnp.where(positions(scale) % levels == index, scale, 0))
+
+    if levels > 1:
+        return lax.fori_loop(0, levels, without_next, root), scale
+    return without(root, scale) if levels else root, scale
 
 
-@jax.custom_vjp
-def _forecast_factor(log_weight: Array, covariance: Array, link: Array) -> Array:
-    return _forecast_forward(log_weight, covariance, link)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def forecast_factor(levels: int, log_weight: Array, covariance: Array, link: Array) -> Array:
+    """A factor of the covariance with which coming results will move the values' posterior mean.
+
+    The results' means have `covariance`, and `link` with the values. Every `levels`-th result
+    shares an unknown level.
+    """
+    return _forecast_forward(levels, log_weight, covariance, link)[0]
 
 
-def _forecast_forward(log_weight: Array, covariance: Array, link: Array) -> tuple[Array, tuple]:
-    whitening, scale = _whitening(log_weight, covariance)
+def _forecast_forward(
+    levels: int, log_weight: Array, covariance: Array, link: Array
+) -> tuple[Array, tuple]:
+    whitening, scale = _whitening(levels, log_weight, covariance)
     factor = cross(transpose(whitening * scale[None]), link)
     return factor, (whitening, factor)
 
 
-def _forecast_backward(saved: tuple, slope: Array) -> tuple[Array, None, None]:
+def _forecast_backward(levels: int, saved: tuple, slope: Array) -> tuple[Array, None, None]:
     # A value depends on the factor only through the covariance that it makes. So we may follow
     # whichever square root is easiest, and need not differentiate the elimination.
     whitening, factor = saved
     return (cross(whitening, factor) * cross(whitening, slope)).sum(axis=1) / 2, None, None
 
 
-_forecast_factor.defvjp(_forecast_forward, _forecast_backward)
+forecast_factor.defvjp(_forecast_forward, _forecast_backward)
 
 
 class Fit(NamedTuple):
@@ -159,4 +186,5 @@ def correlated(data: Experiment, prior_mean: Arms, fit: Fit, drift: ByEpoch) -> 
     unexplained = diagonal_matrix((drift / (1 + drift * data.units / data.variance)).sum(axis=0))
     unexplained += cross(absorbed, drift * _shares(fit.weight))
     covariance = cross(response, link) + unexplained / data.epochs**2
-    return Correlated(mean, covariance, fit.covariance, link, drift[-1], 1 / data.epochs)
+    effect = prior_mean + fit.effect
+    return Correlated(mean, covariance, effect, fit.covariance, link, drift[-1], 1 / data.epochs)

@@ -6,31 +6,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
-from jaxbandits.arms.families import Bernoulli, Gaussian
+from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import FamilyLaws, Laws
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
-from jaxbandits.settings.base import (
-    Column,
-    Cost,
-    Scores,
-    Setting,
-    Trial,
-    check_resolution,
-    ordered_sum,
-)
+from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial, check_resolution
+from jaxbandits.settings.batched.constraints import CONSTRAINTS, Constraint, Counted
 from jaxbandits.settings.batched.episode import BatchedEpisode
+from jaxbandits.settings.batched.feasibility import schedule
+from jaxbandits.settings.batched.goals import check_size, has_plug_ins, make_goal, matrix_side
+from jaxbandits.settings.batched.objectives import OBJECTIVES, BestArm, Cumulative, Mixed, Objective
 from jaxbandits.settings.batched.policies import POLICIES
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
 from jaxbandits.settings.batched.problem import BatchedProblem
+from jaxbandits.settings.batched.truth import fitted, metrics_of, realised, score
 from jaxbandits.solvers.selection import selection_regret
-from jaxbandits.validation import per_arm
 
-MAX_CELLS = 100_000  # epochs times arms
-MAX_CORRELATED_ARMS = 500
-# Means and prior deviations in units of sigma. Past these, their squares leave float32.
-_WIDEST, _NARROWEST = 1e6, 1e-9
 _REACH = 1e6
 
 
@@ -39,6 +31,10 @@ class Batched(Setting[BatchedProblem]):
 
     name = "batched"
     problem_type = BatchedProblem
+    components: ClassVar = {
+        "objective": Component(OBJECTIVES, Objective),
+        "constraints": Component(CONSTRAINTS, Constraint, listed_by="kind"),
+    }
     policy_type = BatchedPolicy
     policies = POLICIES
     columns: ClassVar = {
@@ -47,7 +43,10 @@ class Batched(Setting[BatchedProblem]):
         "cumulative_regret": Column("float64"),
         "correct": Column("bool"),
     }
-    records: ClassVar = {"allocation": {"allocation": Column("int64", 2)}}
+    records: ClassVar = {
+        "allocation": {"allocation": Column("int64", 2)},
+        "total_regret": {"total_regret": Column("float64")},
+    }
     headline = "simple_regret"
     bound_columns: ClassVar = {"uniform_simple_regret": 0}
     probe_instances = (
@@ -57,61 +56,56 @@ class Batched(Setting[BatchedProblem]):
     probe_problem: ClassVar = {"epochs": 4, "batch": 60}
     fault = (
         "returned a NaN score, or a split that is NaN, negative, all zero, "
-        "or in whole units that do not add up to the batch"
+        "or in whole units that do not add up to the batch; or no split was found that meets a "
+        "constraint of your own"
     )
     revision = 1
 
-    def fit(self, laws: Laws, problem: BatchedProblem) -> Laws | None:
-        if laws.arms * problem.epochs > MAX_CELLS:
-            raise InputError(f"epochs times arms is above the limit of {MAX_CELLS:,}")
-        if isinstance(laws, ReplayedExperiment):
-            if len(laws.effect) < problem.epochs:
-                return None
-            laws = laws.first(problem.epochs)
-        if type(laws.family) not in (Gaussian, Bernoulli):
-            raise InputError("family: the batched setting takes 'gaussian' and 'bernoulli' arms")
-        if isinstance(laws, EpochLaws) and len(laws.means) != problem.epochs:
+    def check_problem(self, problem: BatchedProblem, record: tuple[str, ...]) -> None:
+        if "total_regret" in record and not _counts_reward(problem):
             raise InputError(
-                f"means: has {len(laws.means)} rows for {problem.epochs} epochs; "
-                "give one row for each epoch, or a plain list"
+                "objective: needs a population for total_regret to be recorded, as in "
+                '{ name = "mixed", population = 100_000 }'
             )
-        if problem.prior:
-            mean = per_arm(problem.prior.mean, laws.arms, "problem.prior.mean")
-            if isinstance(laws.family, Bernoulli) and not 0 <= mean.min() <= mean.max() <= 1:
-                raise InputError("problem.prior.mean: should be between 0 and 1 for Bernoulli arms")
-            ratio = per_arm(problem.prior.sd, laws.arms, "problem.prior.sd")
-            ratio /= np.max(getattr(laws.family, "sigma", 1))
-            if ratio.max() > _WIDEST or ratio.min() < _NARROWEST:
-                raise InputError(
-                    f"problem.prior.sd: should be between {_NARROWEST:g} and {_WIDEST:g} times "
-                    "sigma; leave the prior out to have its scale learned"
-                )
-        return laws
+
+    def ranked_by(self, problems: Sequence[BatchedProblem], record: tuple[str, ...]) -> str:
+        if "total_regret" in record:
+            return "total_regret"
+        during = all(getattr(problem.objective, "population", None) == 0 for problem in problems)
+        return "cumulative_regret" if during else self.headline
+
+    def fit(self, laws: Laws, problem: BatchedProblem) -> Laws | None:
+        return fitted(laws, problem)
+
+    def bind(self, problem: BatchedProblem, laws: Laws, names: Sequence[str]) -> BatchedProblem:
+        problem = problem.bound(laws.arms, names)
+        if problem.constraints:
+            schedule(problem, laws.arms)
+        return problem
 
     def check(self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> None:
-        if isinstance(family := laws.family, Gaussian):
-            noise = family.sigma.min() / problem.batches.max() ** 0.5
-            prior = problem.prior.mean if problem.prior else ()
-            check_resolution(
-                promises(policy, "unit_free"), laws.typical_means(), noise, _REACH, prior
-            )
-        if _correlated(policy) and problem.batches.max() == 1:
+        for index, part in enumerate(metrics_of(laws)):
+            if isinstance(family := part.family, Gaussian):
+                noise = family.sigma.min() / problem.batches.max() ** 0.5
+                prior = problem.priors[index].mean if problem.priors else ()
+                means = part.typical_means()
+                check_resolution(_centred(policy, problem), means, noise, _REACH, prior)
+        model = _model(policy, problem)
+        if model not in (None, "none") and problem.batches.max() == 1:
             raise InputError(
                 'a batch of one unit cannot tell its arm from its epoch; set time_effects = "none"'
             )
-        if _correlated(policy) and laws.arms > MAX_CORRELATED_ARMS:
-            raise InputError(
-                f"time effects are modelled for at most {MAX_CORRELATED_ARMS} arms; "
-                'set time_effects = "none"'
-            )
+        if model:
+            check_size(problem, laws.arms, model != "none")
 
     def cost(
         self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem, record: tuple[str, ...]
     ) -> Cost:
-        cells, arms = problem.epochs * laws.arms, laws.arms
-        if not isinstance(policy, BayesianPolicy):
+        arms = laws.arms * problem.metric_count * len(problem.segments or [0])
+        cells, model = problem.epochs * arms, _model(policy, problem)
+        if model is None:
             return Cost(cells, 8 * cells, cells * (100 + problem.epochs))
-        matrix = arms * arms if _correlated(policy) else arms
+        matrix = max(matrix_side(problem, laws.arms, model != "none") ** 2, arms)
         hot = 2 * matrix + 64 * arms
         return Cost(hot, 8 * (cells + hot), problem.epochs * matrix * (300 + 10 * problem.epochs))
 
@@ -126,43 +120,55 @@ class Batched(Setting[BatchedProblem]):
         luck: Luck,
         record: tuple[str, ...],
     ) -> Trial:
-        faced: Any = laws.realise(luck.instance)
-        shape = (problem.epochs, laws.arms, luck.instance.shape[-1])
-        means, sigma = np.broadcast_to(faced.means, shape), getattr(faced.family, "sigma", None)
-        origin, unit = np.zeros(shape[-1]), np.ones(shape[-1])
+        means, sigma = realised(laws, problem, luck.instance)
+        lanes, metrics = means.shape[-1], problem.metric_count
+        origin, unit = np.zeros((metrics, lanes)), np.ones((metrics, lanes))
         if sigma is not None:
-            sigma = np.broadcast_to(sigma, shape)
-            if promises(policy, "unit_free"):
-                origin, unit = means[0].max(axis=0), sigma[0].max(axis=0)
+            if _centred(policy, problem):
+                origin, unit = means[0].max(axis=0)[:metrics], sigma[0].max(axis=0)[:metrics]
             sigma = sigma / unit
         prior_mean = prior_sd = None
-        if problem.prior:
-            prior_mean = (np.full(laws.arms, problem.prior.mean)[:, None] - origin) / unit
-            prior_sd = np.full(laws.arms, problem.prior.sd)[:, None] / unit
-        batches = np.broadcast_to(problem.batches[:, None], shape[::2])
+        if problem.priors:
+            prior_mean = (problem.prior_table("mean", laws.arms)[..., None] - origin) / unit
+            prior_sd = problem.prior_table("sd", laws.arms)[..., None] / unit
+        batches, goal = problem.batches, None
+        if not problem.plain:
+            batches, limits = schedule(problem, laws.arms)
+            goal = make_goal(problem, limits, unit, None if sigma is None else sigma[0], prior_sd)
+
+        def squeezed(table: Any, keep: bool) -> Any:
+            return table if keep or table is None else table[..., 0, :]
+
+        has_columns = metrics > 1 or bool(problem.segments)
         episode = BatchedEpisode(
             policy,
-            (means - origin) / unit,
-            sigma,
-            batches,
-            prior_mean,
-            prior_sd,
+            squeezed((means - origin) / unit, has_columns),
+            squeezed(sigma, has_columns),
+            np.broadcast_to(batches[:, None], (problem.epochs, lanes)),
+            squeezed(prior_mean, metrics > 1),
+            squeezed(prior_sd, metrics > 1),
             luck.rewards,
             luck.policy,
+            goal,
+            problem.delay or 0,
         )
-        return Trial(episode, lambda result: _score(means, result))
+        return Trial(episode, lambda result: score(means, goal, result))
 
     def bounds(self, cases: Sequence[tuple[Any, BatchedProblem]]) -> list[dict[str, Any]]:
         return [{"uniform_simple_regret": _uniform_regret(*case)} for case in cases]
 
     def unit(self, laws: Laws) -> float:
-        if isinstance(laws, ReplayedExperiment):
-            return float(np.sqrt(laws.control_variance.mean()))
+        if isinstance(first := metrics_of(laws)[0], ReplayedExperiment):
+            return float(np.sqrt(first.control_variance.mean()))
         return 1.0
 
 
 def _uniform_regret(laws: Laws, problem: BatchedProblem) -> float | None:
-    each = problem.batches / laws.arms
+    objective, each = problem.objective, problem.batches / laws.arms
+    best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
+    if not best_arm or problem.constraints or problem.segments:
+        return None
+    laws = metrics_of(laws)[0]
     # Whole units are as good as equal shares where they divide evenly, or are many.
     if not isinstance(laws.family, Gaussian) or np.any((each % 1 != 0) & (each < 100)):
         return None
@@ -173,26 +179,23 @@ def _uniform_regret(laws: Laws, problem: BatchedProblem) -> float | None:
         mean[1], spread[2:] = laws.effect.mean(), abs(laws.effect.mean())
     elif isinstance(laws, FamilyLaws | EpochLaws):
         mean = np.atleast_2d(laws.means).mean(axis=0)
+    else:
+        return None
     return selection_regret(mean, spread, noise)
 
 
-def _correlated(policy: BatchedPolicy) -> bool:
-    return isinstance(policy, BayesianPolicy) and policy.time_effects != "none"
+def _counts_reward(problem: BatchedProblem) -> bool:
+    objective = problem.objective
+    return isinstance(objective, Mixed | Cumulative) or getattr(objective, "population", None) is not None
 
 
-def _score(means: np.ndarray, result: dict[str, np.ndarray]) -> Scores:
-    lanes, units = np.arange(means.shape[-1]), result["units"].astype(np.int64)
-    totals = ordered_sum(means)
-    behind = means[:, totals.argmax(axis=0), lanes][:, None] - means
-    regret = ordered_sum(behind[:, result["choice"], lanes]) / len(means)
-    # Arms that tie on paper may differ by the rounding of their sums.
-    tied = regret <= 4 * np.finfo(float).eps * np.abs(means).max(axis=(0, 1))
-    curve = ordered_sum((units * behind).swapaxes(0, 1)).cumsum(axis=0)
-    columns = {
-        "pulls": units.sum(axis=0),
-        "simple_regret": np.where(tied, 0, regret),
-        "cumulative_regret": curve[-1],
-        "correct": tied,
-        "allocation": units,
-    }
-    return Scores(columns, {"cumulative_regret": curve})
+def _centred(policy: BatchedPolicy, problem: BatchedProblem) -> bool:
+    return promises(policy, "unit_free") and not has_plug_ins(problem)
+
+
+def _model(policy: BatchedPolicy, problem: BatchedProblem) -> str | None:
+    """The time effects of the posterior that a run keeps, if it keeps one."""
+    if isinstance(policy, BayesianPolicy):
+        return policy.time_effects
+    watched = any(not isinstance(one, Counted) for one in problem.constraints or ())
+    return "per_arm" if watched else None

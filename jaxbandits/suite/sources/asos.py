@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from jaxbandits.arms.epochs import ReplayedExperiment
+from jaxbandits.arms.epochs import MetricLaws, ReplayedExperiment
+from jaxbandits.arms.laws import Laws
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.sources.datasets import locate
@@ -25,6 +26,7 @@ class AsosTable(Spec):
     arms: Annotated[int, Field(ge=2, le=MAX_ARMS)] = 10
     path: Name | None = None
     only: Annotated[list[Name], Field(min_length=1)] | None = None
+    metrics: Annotated[list[int], Field(min_length=2)] | None = None
 
 
 def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
@@ -33,11 +35,17 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     rows = pd.DataFrame(
         {key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)}
     )
-    ids = zip(data.text(_IDS[0]), *map(data.numbers, _IDS[1:]), strict=True)
-    rows["name"] = [f"{experiment}-{variant:g}-{metric:g}" for experiment, variant, metric in ids]
+    variants = zip(data.text(_IDS[0]), data.numbers(_IDS[1]), strict=True)
+    rows["name"] = [f"{experiment}-{variant:g}" for experiment, variant in variants]
+    rows["metric"] = data.numbers(_IDS[2])
     rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
+    if spec.metrics:
+        rows = _side_by_side(rows, spec.metrics)
+    else:
+        rows["name"] += [f"-{metric:g}" for metric in rows["metric"]]
     rows = rows.sort_values(["name", _TIME], kind="stable")
-    measures = rows[list(_MEASURES)].to_numpy()
+    measures = rows.drop(columns=["name", _TIME, "metric"], errors="ignore").to_numpy()
+    measures = measures.reshape(len(rows), len(spec.metrics or [0]), len(_MEASURES))
     series = {
         str(name): periods
         for name, index in rows.groupby("name").indices.items()
@@ -57,16 +65,34 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     ]
 
 
-def _periods(cumulative: np.ndarray, arms: int) -> ReplayedExperiment | None:
+def _side_by_side(rows: pd.DataFrame, metrics: list[int]) -> pd.DataFrame:
+    """One row for each variant and time at which all these metrics were measured."""
+    known = [f"{metric:g}" for metric in sorted(rows["metric"].unique())]
+    if len(set(metrics)) < len(metrics) or not set(map(str, metrics)) <= set(known):
+        raise InputError(f"metrics: should be different ones among {', '.join(known)}")
+    rows = rows.drop_duplicates(["name", _TIME, "metric"]).set_index(["name", _TIME])
+    each = [
+        rows.loc[rows["metric"] == metric, list(_MEASURES)].add_suffix(str(metric))
+        for metric in metrics
+    ]
+    return pd.concat(each, axis=1, join="inner").reset_index()
+
+
+def _periods(cumulative: np.ndarray, arms: int) -> Laws | None:
     """Differences a series' cumulative rows into periods with enough new units in both arms."""
-    kept, last = [], (0.0, 0.0)
-    for index, counts in enumerate(cumulative[:, :2].tolist()):
-        if min(counts[0] - last[0], counts[1] - last[1]) >= _LEAST_NEW_UNITS:
+    kept, last = [], [0.0] * 2 * cumulative.shape[1]
+    for index, counts in enumerate(cumulative[:, :, :2].reshape(len(cumulative), -1).tolist()):
+        if min(now - then for now, then in zip(counts, last, strict=True)) >= _LEAST_NEW_UNITS:
             kept.append(index)
             last = counts
     if not kept:
         return None
-    count, mean, variance = np.split(cumulative[kept].T, 3)
+    parts = tuple(_replayed(rows, arms) for rows in cumulative[kept].swapaxes(0, 1))
+    return MetricLaws(parts) if len(parts) > 1 else parts[0]
+
+
+def _replayed(cumulative: np.ndarray, arms: int) -> ReplayedExperiment:
+    count, mean, variance = np.split(cumulative.T, 3)
     control, treatment = np.diff(count * mean, prepend=0) / np.diff(count, prepend=0)
     # Returning users keep accruing, so differenced variances can be negative: keep the rows' own.
     return ReplayedExperiment(control, treatment - control, variance[0], variance[1], arms)

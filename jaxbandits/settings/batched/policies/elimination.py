@@ -7,11 +7,13 @@ from jax import Array
 from jax.scipy.special import ndtri
 from pydantic import Field
 
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.kernels.arrays import materialise
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.policy import BatchedPolicy
 from jaxbandits.settings.batched.rounding import first_turn, in_turn
+from jaxbandits.solvers.maxima import ranked
 
 
 class Survivors(NamedTuple):
@@ -24,6 +26,7 @@ class SuccessiveElimination(BatchedPolicy):
 
     After each epoch an arm is tested against the leader, one-sided, at level
     delta / ((arms - 1) epochs). Without drift, the best arm survives with probability 1 - delta.
+    Where k arms are wanted, the test is against the k-th best.
     """
 
     delta: Annotated[float, Field(ge=1e-20, lt=1)] = 0.05
@@ -38,11 +41,15 @@ class SuccessiveElimination(BatchedPolicy):
     def observe(self, state: Survivors, data: Experiment) -> Survivors:
         mean, variance = data.average()
         scores = materialise(jnp.where(state.active, mean, -jnp.inf))
-        top = scores.max(axis=0)
+        wanted = getattr(data.goal.objective, "k", 1) if data.goal else 1
+        top = scores.max(axis=0) if wanted == 1 else ranked(scores, wanted)[0]
         leader_variance = jnp.where(scores == top, variance, 0).max(axis=0)
         critical = -ndtri(self.delta / (max(data.arms - 1, 1) * data.epochs))
         beaten = top - scores > jnp.maximum(critical, 0) * jnp.sqrt(variance + leader_variance)
         return Survivors(state.active & ~beaten, state.turn)
 
     def recommend(self, state: Survivors, data: Experiment) -> Array:
-        return jnp.where(state.active, data.average()[0], -jnp.inf)
+        scores = super().recommend(state, data)
+        if data.goal is None or (data.cells is None and is_built_in(data.goal.objective)):
+            return jnp.where(state.active, scores, -jnp.inf)
+        return scores  # the tests were of the first metric's overall mean, which is not the aim

@@ -1,6 +1,6 @@
 """Policies that plan: they choose the shares that maximise the expected value of the final pick."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -8,9 +8,10 @@ from pydantic import Field
 
 from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.batched.beliefs import Belief
 from jaxbandits.settings.batched.experiment import Experiment
-from jaxbandits.settings.batched.model import Belief
 from jaxbandits.settings.batched.policy import BayesianPolicy
+from jaxbandits.settings.batched.program import Program
 from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
 from jaxbandits.solvers.simplex import ascend
 
@@ -24,6 +25,8 @@ class RHO(BayesianPolicy):
     Plans one split for all the remaining epochs, runs one epoch of it, and plans again. `floor`
     is the part of each batch that is spread equally: 0.3 with per-arm time effects, otherwise 0.
     """
+
+    may_commit: ClassVar[bool] = True
 
     steps: Annotated[int, Field(ge=1, le=10_000)] = 12
     learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.6
@@ -45,6 +48,24 @@ class RHO(BayesianPolicy):
         return data.remaining
 
     def plan(self, belief: Belief, data: Experiment) -> Array:
+        # Independent arms need few points, and beside a large matrix they cost little.
+        count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
+        if data.goal is None:
+            return self._plan_for_best_arm(belief, data, count)
+        program = self.program(belief, data)
+        shares = self.solve(program, count if program.smooth else max(count, 16))
+        return shares if data.segmented else shares[:, 0]
+
+    def program(self, belief: Belief, data: Experiment) -> Program:
+        return Program(belief, data, self.horizon(data), self.may_commit)
+
+    def solve(self, program: Program, points: int) -> Array:
+        # Units that are spread equally earn little, which matters as far as their reward counts.
+        floor = self.spread_equally * (program.lasting if self.floor is None else 1)
+        return program.solve(self.steps, points, floor, self.learning_rate)
+
+    def _plan_for_best_arm(self, belief: Any, data: Experiment, count: int) -> Array:
+        """The program of a plain problem, with nothing to keep track of."""
         planned = self.horizon(data)
         epochs = planned.sum(axis=0).astype(jnp.float32)
         batch = jnp.where(planned, data.batches.astype(jnp.float32), 0).sum(axis=0) / epochs
@@ -56,8 +77,6 @@ class RHO(BayesianPolicy):
             law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
             return expected_maximum(Normal(behind, law.factor), points) / unit
 
-        # Independent arms need few points, and beside a large matrix they cost little.
-        count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
         points = jnp.asarray(normal_points(data.arms, self.steps, count))
         return ascend(
             value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate
@@ -74,10 +93,12 @@ class Myopic(RHO):
 class Static(RHO):
     """The best single split, planned once before any data."""
 
+    may_commit: ClassVar[bool] = False
+
     steps: Annotated[int, Field(ge=1, le=10_000)] = 100
 
     def remember(self, data: Experiment, rng: Stream) -> Array:
-        return jnp.zeros_like(data.units[0])
+        return jnp.zeros_like((data.cells if data.segmented and data.cells else data).units[0])
 
     def split(
         self, belief: Belief, memory: Array, data: Experiment, rng: Stream

@@ -10,14 +10,15 @@ from pydantic import Field
 from jaxbandits.kernels.arrays import one_hot
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.batched.beliefs import Belief, posterior_of
 from jaxbandits.settings.batched.experiment import Experiment
-from jaxbandits.settings.batched.model import Belief
 from jaxbandits.settings.batched.policy import BayesianPolicy
+from jaxbandits.settings.batched.values import with_one_source_each
 from jaxbandits.solvers.maxima import log_probability_best
 
 
 class Thompson(BayesianPolicy):
-    """Each arm's share is its posterior probability of being the best."""
+    """Each arm's share is its posterior probability of being the best, in each segment."""
 
     draws_per_arm: Annotated[int, Field(ge=1, le=10_000)] = 50
 
@@ -25,7 +26,9 @@ class Thompson(BayesianPolicy):
         self, belief: Belief, memory: Any, data: Experiment, rng: Stream
     ) -> tuple[Array, Any]:
         draws = self.draws_per_arm * max(data.arms, 10)
-        shares = self.shares(log_probability_best(belief.values(), draws, rng), rng)
+        now = posterior_of(belief.values(), data)
+        law = with_one_source_each(now.by_column() if data.segmented else now.overall())
+        shares = self.shares(log_probability_best(law, draws, rng), rng)
         if data.prior_mean is None:
             # The arms are exchangeable at first, so the exact shares are known.
             shares = jnp.where(data.epoch == 0, 1.0, shares)

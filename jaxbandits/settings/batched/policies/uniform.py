@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.batched.beliefs import Belief
 from jaxbandits.settings.batched.experiment import Experiment
-from jaxbandits.settings.batched.model import Belief
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
 from jaxbandits.settings.batched.rounding import first_turn, in_turn
 
@@ -29,4 +29,4 @@ class EqualShares(BayesianPolicy):
     def split(
         self, belief: Belief, memory: Array, data: Experiment, rng: Stream
     ) -> tuple[Array, Array]:
-        return in_turn(jnp.ones_like(belief.mean, bool), data.batch, memory)
+        return in_turn(jnp.ones_like(data.units[0], bool), data.batch, memory)

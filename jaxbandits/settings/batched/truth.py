@@ -1,0 +1,127 @@
+"""The laws behind a batched experiment: whether they suit a problem, and how runs score on them."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxbandits.arms.epochs import ContextLaws, EpochLaws, MetricLaws, ReplayedExperiment
+from jaxbandits.arms.families import Bernoulli, Gaussian
+from jaxbandits.arms.laws import Laws
+from jaxbandits.errors import InputError
+from jaxbandits.settings.base import Scores, ordered_sum
+from jaxbandits.settings.batched.experiment import Goal
+from jaxbandits.settings.batched.problem import BatchedProblem, Prior
+from jaxbandits.validation import per_arm
+
+MAX_CELLS = 100_000  # epochs times arms
+# Prior deviations in units of sigma. Past these, their squares leave float32.
+_WIDEST, _NARROWEST = 1e6, 1e-9
+
+
+def fitted(laws: Laws, problem: BatchedProblem) -> Laws | None:
+    """The laws as this problem uses them, or None if their data are too short."""
+    if laws.arms * problem.epochs * len(problem.segments or [0]) > MAX_CELLS:
+        raise InputError(f"epochs times arms is above the limit of {MAX_CELLS:,}")
+    if bool(problem.segments) != isinstance(laws, ContextLaws):
+        raise InputError("family: 'linear' and 'logistic' go with problem.segments, and no other")
+    parts = metrics_of(laws)
+    if len(parts) != problem.metric_count:
+        raise InputError(
+            f"metrics: has {len(parts)}, and problem.metrics names {problem.metric_count}; "
+            "they should match"
+        )
+    priors = problem.priors or [None] * len(parts)
+    each: Any = [_fitted(*pair, problem) for pair in zip(parts, priors, strict=True)]
+    if any(part is None for part in each):
+        return None
+    return MetricLaws(tuple(each)) if len(each) > 1 else each[0]
+
+
+def metrics_of(laws: Laws) -> tuple[Laws, ...]:
+    return laws.parts if isinstance(laws, MetricLaws) else (laws,)
+
+
+def _fitted(laws: Laws, prior: Prior | None, problem: BatchedProblem) -> Laws | None:
+    if isinstance(laws, ReplayedExperiment):
+        if len(laws.effect) < problem.epochs:
+            return None
+        laws = laws.first(problem.epochs)
+    if type(laws.family) not in (Gaussian, Bernoulli):
+        raise InputError("family: the batched setting takes 'gaussian' and 'bernoulli' arms")
+    if isinstance(laws, EpochLaws) and len(laws.means) != problem.epochs:
+        if len(laws.means) != problem.period:
+            raise InputError(
+                f"means: has {len(laws.means)} rows for {problem.epochs} epochs; "
+                "give one row for each epoch, or a plain list"
+            )
+        laws = EpochLaws(laws.family, laws.means[np.arange(problem.epochs) % len(laws.means)])
+    if isinstance(laws, ContextLaws):
+        wanted = problem.features.shape[1] + 1
+        if laws.spread is None and laws.coefficients.shape[1] != wanted:
+            raise InputError(
+                f"coefficients: each arm should have {wanted}: a constant, and one for each feature"
+            )
+        if len(laws.levels) not in (1, problem.epochs):
+            raise InputError(f"levels: should have one for each of the {problem.epochs} epochs")
+        laws = laws.with_features(problem.features)
+    if prior:
+        mean = per_arm(prior.mean, laws.arms, "problem.prior.mean")
+        rates = isinstance(laws.family, Bernoulli) and not problem.segments
+        if rates and not 0 <= mean.min() <= mean.max() <= 1:
+            raise InputError("problem.prior.mean: should be between 0 and 1 for Bernoulli arms")
+        sd = per_arm(prior.sd, laws.arms, "problem.prior.sd")
+        check_prior_scale(sd / np.max(getattr(laws.family, "sigma", 1)))
+    return laws
+
+
+def check_prior_scale(in_sigmas: np.ndarray) -> None:
+    if in_sigmas.max() > _WIDEST or in_sigmas.min() < _NARROWEST:
+        raise InputError(
+            f"problem.prior.sd: should be between {_NARROWEST:g} and {_WIDEST:g} times "
+            "sigma; leave the prior out to have its scale learned"
+        )
+
+
+def realised(laws: Laws, problem: BatchedProblem, key: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Each run's means and sigmas, as [epochs, arms, columns, runs]. Bernoulli arms have None."""
+    parts: Any = metrics_of(laws.realise(key))
+    shape = (problem.epochs, laws.arms, key.shape[-1])
+
+    def columns(tables: list[np.ndarray]) -> np.ndarray:
+        each = [np.broadcast_to(table, shape)[:, :, None] for table in tables]
+        return np.concatenate(each, axis=2) if len(each) > 1 else each[0]
+
+    if problem.segments:
+        means = np.broadcast_to(parts[0].means, (*shape[:2], len(problem.segments), shape[2]))
+    else:
+        means = columns([part.means for part in parts])
+    if isinstance(laws.family, Bernoulli):
+        return means, None
+    return means, np.broadcast_to(columns([part.family.sigma for part in parts]), means.shape)
+
+
+def score(means: np.ndarray, goal: Goal | None, result: dict[str, np.ndarray]) -> Scores:
+    lanes, units = np.arange(means.shape[-1]), result["units"].astype(np.int64)
+    cells = units if goal and goal.segments else units[:, :, None]
+    totals, earned = ordered_sum(means), means[:, :, : cells.shape[2]]
+    best = totals[:, : cells.shape[2]].argmax(axis=0)
+    behind = earned[:, best, np.arange(len(best))[:, None], lanes][:, None] - earned
+    if goal is None:
+        regret = ordered_sum(behind[:, result["choice"], 0, lanes]) / len(means)
+    else:
+        regret = goal.objective.regret(totals / len(means), result["decision"], goal)
+    # Arms that tie on paper may differ by the rounding of their sums.
+    tied = np.abs(regret) <= 4 * np.finfo(float).eps * np.abs(earned).max(axis=(0, 1, 2))
+    lost = (cells * behind).reshape(len(means), -1, len(lanes))
+    curve = ordered_sum(lost.swapaxes(0, 1)).cumsum(axis=0)
+    regret, units = np.where(tied, 0, regret), cells.sum(axis=2)
+    population = (goal and goal.objective.population) or 0
+    columns = {
+        "pulls": units.sum(axis=0),
+        "simple_regret": regret,
+        "cumulative_regret": curve[-1],
+        "total_regret": curve[-1] + population * regret,
+        "correct": tied,
+        "allocation": units,
+    }
+    return Scores(columns, {"cumulative_regret": curve})
