@@ -112,7 +112,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "problem_keys": problem_keys(suite),
         "swept_keys": swept_keys(suite),
         "columns": setting.all_columns(suite.record),
-        "headline": setting.headline,
+        "headline": setting.ranked_by([one.value for one in problems.values()], suite.record),
         "data_hashes": suite.data_hashes,
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in _PACKAGES},

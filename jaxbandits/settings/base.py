@@ -115,6 +115,10 @@ class Setting(abc.ABC, Generic[Problem]):
     def bounds(self, cases: Sequence[tuple[Any, Problem]]) -> list[dict[str, Any]]:
         """For each case, the values of `bound_columns`, with None for what does not apply."""
 
+    def ranked_by(self, problems: Sequence[Problem], record: tuple[str, ...]) -> str:
+        """The `headline`, unless the problems ask for something else."""
+        return self.headline
+
     def all_columns(self, record: tuple[str, ...]) -> dict[str, Column]:
         recorded = {key: kind for name in record for key, kind in self.records[name].items()}
         return {**self.columns, **recorded}
