@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from jaxbandits.kernels.streams import Stream as Stream
     from jaxbandits.launch.catalogue import catalogue as catalogue
     from jaxbandits.launch.check import check_policy as check_policy
+    from jaxbandits.launch.planning.next_batch import plan as plan
+    from jaxbandits.launch.planning.rehearsal import rehearse as rehearse
+    from jaxbandits.launch.planning.result import Plan as Plan
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
+    from jaxbandits.settings.batched.constraints import Constraint as Constraint
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
+    from jaxbandits.settings.batched.objectives import Objective as Objective
     from jaxbandits.settings.batched.policy import BatchedPolicy as BatchedPolicy
     from jaxbandits.settings.confidence.policy import SamplingRule as SamplingRule
     from jaxbandits.settings.confidence.question import Question as Question
@@ -45,6 +50,11 @@ _MODULES = {
     "Stream": "kernels.streams",
     "BatchedPolicy": "settings.batched.policy",
     "Experiment": "settings.batched.experiment",
+    "Objective": "settings.batched.objectives",
+    "Constraint": "settings.batched.constraints",
+    "plan": "launch.planning.next_batch",
+    "Plan": "launch.planning.result",
+    "rehearse": "launch.planning.rehearsal",
 }
 __all__ = list(_MODULES)
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jaxbandits.cli import reading, running
+from jaxbandits.cli import planning, reading, running
 from jaxbandits.cli.printing import printable
 from jaxbandits.errors import InputError, JaxbanditsError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (running, reading):
+for module in (running, reading, planning):
     app.add_typer(module.commands)
 
 

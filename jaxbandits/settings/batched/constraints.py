@@ -45,7 +45,7 @@ class Coverage(Counted):
     """In every epoch `arm`, or each arm, gets at least `min_share` of the batch."""
 
     min_share: _Shares
-    arm: Reference | None = None
+    arm: Reference = None
 
     def bind(self, names: Names) -> Self:
         shares = per_arm(self.min_share, names.arm_count, "min_share")
@@ -89,12 +89,12 @@ class Quality(Constraint):
     tolerance: Tolerance
     probability: Annotated[float, Field(ge=0.5, le=1 - 1e-9)] = 0.95
     metric: Reference = 0
-    control: Reference = 0
+    control: Reference = None
     lower_is_better: bool = False
 
     def bind(self, names: Names) -> Self:
-        metric, control = names.metric(self.metric, "metric"), names.arm(self.control, "control")
-        return dataclasses.replace(self, metric=metric, control=control)
+        metric = names.metric(self.metric, "metric")
+        return dataclasses.replace(self, metric=metric, control=names.control_or(self.control))
 
     def shared_among(self, chances: int) -> Self:
         """The constraint for one of so many chances to fail."""
@@ -106,7 +106,7 @@ class Quality(Constraint):
         return float(special.ndtri(self.probability)) * deviation - gain
 
     def excess(self, shares: Array, posterior: Posterior, unit: Any = 1.0) -> Array:
-        lift = posterior.lift(shares, self.control, int(self.metric))
+        lift = posterior.lift(shares, self.control, self.metric)
         return self.shortfall(*lift) - self.tolerance / unit
 
 

@@ -37,7 +37,7 @@ class State(NamedTuple):
     means: Float[Array, "epochs arms *columns lanes"]
     policy: Any
     faulty: Array
-    limits: Any = None
+    slack: Array | None = None  # what is left of each budget
     # The default model's scales and posterior, where constraints need one and the policy has none.
     watched: Any = None
 
@@ -64,7 +64,7 @@ class BatchedEpisode(Episode):
     def start(self) -> State:
         means, limits = jnp.zeros_like(self.true_means), self.goal and self.goal.limits
         units = (means[:, :, 0] if self.has_metrics else means).astype(jnp.int32)
-        state = State(jnp.int32(0), units, means, (), self.batches[0] < 0, limits)
+        state = State(jnp.int32(0), units, means, (), self.batches[0] < 0, limits and limits.slack)
         policy, data, rng = self.policy, self.known(state), Stream(self.policy_key, _BEFORE)
         if limits and limits.conditions and not isinstance(policy, BayesianPolicy):
             state = state._replace(watched=call(policy, _watch, None, data))
@@ -84,14 +84,14 @@ class BatchedEpisode(Episode):
             split = split.astype(jnp.float32)
             valid = (split.max(axis=0) > 0) & jnp.isfinite(split).all(axis=0)
         valid &= (split >= 0).all(axis=0)
-        limits = state.limits
+        limits, slack = data.goal and data.goal.limits, state.slack
         if limits or data.segmented:
             belief = state.watched[1] if state.watched else None
             belief = own.belief if isinstance(policy, BayesianPolicy) else belief
             weights = jnp.where(valid, split, 1).astype(jnp.float32)
             units, met = call(policy, _place, weights, data, belief, rounding)
             valid = met & valid.reshape(-1, len(met)).all(axis=0)
-            limits = limits and limits.after(state.epoch, units.sum(1) if data.segmented else units)
+            slack = limits and limits.left_after(state.epoch, units.sum(1) if data.segmented else units)
         elif not whole:
             units = whole_units(split, data.batch, rounding)
         state = State(
@@ -100,7 +100,7 @@ class BatchedEpisode(Episode):
             state.means.at[state.epoch].set(materialise(self.measure(state.epoch, units))),
             own,
             state.faulty | ~valid,
-            limits,
+            slack,
             state.watched,
         )
         data = self.known(state)
@@ -163,7 +163,10 @@ class BatchedEpisode(Episode):
             latest = self.sigma[jnp.minimum(state.epoch, len(units) - 1)]
             variance = jnp.where(positions(units) < state.epoch, self.sigma, latest[None]) ** 2
         cells = Cells(units, means, variance, self.prior_mean, self.prior_sd)
-        goal = self.goal and dataclasses.replace(self.goal, limits=state.limits)
+        goal = self.goal
+        if goal is not None and goal.limits is not None:
+            limits = dataclasses.replace(goal.limits, slack=state.slack)
+            goal = dataclasses.replace(goal, limits=limits)
         return experiment_from(state.epoch, self.batches, cells, self.sigma is None, pending, goal)
 
 

@@ -117,10 +117,10 @@ class _Planner:
 
     def _fallbacks(self) -> list[int]:
         """The arms that could take all the free units, the cheapest first."""
-        if len(controls := {one.control for one in self.qualities}) > 1:
+        if len({one.control for one in self.qualities}) > 1:
             raise _Infeasible("they should have the same control")
-        if controls or not self.budgets:
-            return list(controls) or [0]
+        if self.qualities or not self.budgets:
+            return [self.qualities[0].control if self.qualities else 0]
         dearness = sum(costs / (costs.max() or 1) for costs in self.costs)
         return np.argsort(dearness, kind="stable")[: None if self.costs[1:] else 1].tolist()
 
@@ -223,7 +223,7 @@ class _Planner:
         if not self.problem.priors or self.problem.segments:
             return
         mean, sd = (
-            self.problem.prior_table(key, self.arms)[:, int(quality.metric)] for key in ("mean", "sd")
+            self.problem.prior_table(key, self.arms)[:, quality.metric] for key in ("mean", "sd")
         )
         weights = shares - (np.arange(self.arms) == quality.control)
         worst = quality.shortfall(weights @ mean, np.linalg.norm(weights * sd, axis=1)).max()

@@ -1,6 +1,5 @@
 """Keeping a split within the constraints, in whole units, on the device."""
 
-import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -38,12 +37,11 @@ class Limits(eqx.Module):
     def cost_of(self, free_units: Array) -> Float[Array, " budgets"]:
         return (self.costs * free_units[None]).sum(axis=1)
 
-    def after(self, epoch: Array, units: Int[Array, " arms"]) -> "Limits":
-        left = self.slack - self.cost_of(units - self.floors[epoch])
-        return dataclasses.replace(self, slack=jnp.maximum(left, 0))
+    def left_after(self, epoch: Array, units: Int[Array, " arms"]) -> Float[Array, " budgets"]:
+        return jnp.maximum(self.slack - self.cost_of(units - self.floors[epoch]), 0)
 
 
-def _condition(one: Constraint, shares: Shares, coming: Any, data: Any) -> Array:
+def condition_excess(one: Constraint, shares: Shares, coming: Any, data: Any) -> Array:
     shares = shares if data.segmented else shares[:, 0]
     if isinstance(one, Quality):
         return one.excess(shares, coming, data.goal.unit[one.metric])[None]
@@ -64,7 +62,7 @@ def allowed(data: Any, planned: Bool[Array, " epochs"], coming: Posterior | None
 
     def excess(shares: Shares) -> Array:
         spending = limits.cost_of((shares * weight).sum(axis=1) - least) - room
-        conditions = (_condition(one, shares, coming, data) for one in limits.conditions)
+        conditions = (condition_excess(one, shares, coming, data) for one in limits.conditions)
         return jnp.concatenate([spending, *conditions])
 
     return Region(least[:, None], weight, excess if len(room) or limits.conditions else None)
@@ -103,7 +101,7 @@ def place(
         good = (limits.cost_of(extra) <= hard).all(axis=0)
         for one in limits.conditions:
             if isinstance(one, Quality):
-                good &= _condition(one, units / size / region.weight, coming, data)[0] <= 0
+                good &= condition_excess(one, units / size / region.weight, coming, data)[0] <= 0
         return units, good | (retreat >= 1)
 
     # Rounding can overstep a limit. Then retreat towards the fallback, by about a unit at first.
@@ -117,7 +115,7 @@ def place(
     units = lax.while_loop(lambda state: ~state[2].all(), retry, start)[1]
     if own := [one for one in limits.conditions if not isinstance(one, Quality)]:
         users = region._replace(
-            excess=lambda shares: jnp.concatenate([_condition(c, shares, coming, data) for c in own])
+            excess=lambda shares: jnp.concatenate([condition_excess(c, shares, coming, data) for c in own])
         )
         rounding = wanted.size / size
         met = within(users, units / size / region.weight, _SEARCH_SLACK + rounding)

@@ -20,11 +20,12 @@ from jaxbandits.settings.base import ordered_sum
 from jaxbandits.settings.batched.experiment import Goal
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.solvers.maxima import expected_maximum, expected_top
-from jaxbandits.validation import LARGEST
+from jaxbandits.validation import LARGEST, by_shape
 
 Population = Annotated[float, Field(ge=0, le=1e18)]
 Tolerance = Annotated[float, Field(ge=0, le=LARGEST)]
-Reference = int | str
+# An arm's or a metric's number or name.
+Reference = Annotated[Any, by_shape(lambda value: str if isinstance(value, str) else int)]
 
 
 class Names(NamedTuple):
@@ -34,9 +35,13 @@ class Names(NamedTuple):
     arms: Sequence[str]
     metrics: Sequence[str]
     segments: Sequence[str]
+    control: int = 0
 
     def arm(self, reference: Reference, key: str) -> int:
         return _numbered(reference, self.arms, self.arm_count, key, "arm")
+
+    def control_or(self, reference: Reference) -> int:
+        return self.control if reference is None else self.arm(reference, "control")
 
     def metric(self, reference: Reference, key: str) -> int:
         return _numbered(reference, self.metrics, max(len(self.metrics), 1), key, "metric")
@@ -183,7 +188,7 @@ class Guardrail(BestArm):
     """
 
     metric: Reference = 1
-    control: Reference = 0
+    control: Reference = None
     tolerance: Tolerance = 0.0
     lower_is_better: bool = False
 
@@ -192,7 +197,7 @@ class Guardrail(BestArm):
             raise InputError('needs a second metric, as in problem.metrics = ["sales", "returns"]')
         if not (metric := names.metric(self.metric, "metric")):
             raise InputError("metric: is the first, which is maximised; name another")
-        return dataclasses.replace(self, metric=metric, control=names.arm(self.control, "control"))
+        return dataclasses.replace(self, metric=metric, control=names.control_or(self.control))
 
     def margins(self, table: Any, unit: Any = 1.0) -> tuple[Any, Any]:
         """Each arm's lift over the control, and by how much it keeps the guardrail."""
@@ -205,7 +210,7 @@ class Guardrail(BestArm):
         return jnp.where(lift > 0, lift * erf(margin * lax.rsqrt(2 * doubt + 1e-30)), lift)
 
     def _variance(self, posterior: Posterior) -> Array:
-        return posterior.overall(int(self.metric)).contrast_variance(jnp.int32(self.control))
+        return posterior.overall(self.metric).contrast_variance(jnp.int32(self.control))
 
     def expected(self, now: Posterior, later: Posterior, points: Array, goal: Goal) -> Array:
         # Some doubt is kept, or a finely measured guardrail would have no slope at a few points.
@@ -223,7 +228,7 @@ class Guardrail(BestArm):
 
     def worths(self, truth: np.ndarray, goal: Goal) -> np.ndarray:
         lift, margin = self.margins(truth)
-        rounding = 8 * np.finfo(float).eps * np.abs(truth[:, int(self.metric)]).max(axis=0)
+        rounding = 8 * np.finfo(float).eps * np.abs(truth[:, self.metric]).max(axis=0)
         return np.where(margin >= -rounding, lift, -np.abs(lift))
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.constraints import Pacing
-from jaxbandits.settings.batched.objectives import Names
+from jaxbandits.settings.batched.objectives import Names, Reference
 from jaxbandits.validation import (
     Name,
     Number,
@@ -49,6 +49,7 @@ class BatchedProblem(Spec):
     ] = None
     objective: Any = None
     constraints: Any = None
+    control: Reference = None
     delay: Annotated[int, Field(ge=0, le=MAX_EPOCHS)] | None = None
     period: Annotated[int, Field(ge=2, le=MAX_EPOCHS)] | None = None
     metrics: Annotated[list[Name], Field(min_length=1, max_length=MAX_METRICS)] | None = None
@@ -150,9 +151,17 @@ class BatchedProblem(Spec):
             return np.eye(len(self.segments or ()))
         return np.array([segment.features for segment in self.segments], float)
 
+    def names(self, arms: int, arm_names: Sequence[str]) -> Names:
+        """The control is the one given, or else an arm named so, or else the first."""
+        names = Names(arms, arm_names, self.metrics or (), [s.name for s in self.segments or ()])
+        if self.control is not None:
+            return names._replace(control=names.arm(self.control, "problem.control"))
+        called = (arm for arm, name in enumerate(arm_names) if name.casefold() == "control")
+        return names._replace(control=next(called, 0))
+
     def bound(self, arms: int, arm_names: Sequence[str]) -> Self:
         """With the names in the objective and the constraints replaced by numbers."""
-        names = Names(arms, arm_names, self.metrics or (), [s.name for s in self.segments or ()])
+        names = self.names(arms, arm_names)
         paced = (one.total for one in self.constraints or () if isinstance(one, Pacing))
         units = next(paced, int(self.batches.sum()))
 

@@ -1,5 +1,6 @@
 """The mathematical program that planners solve: any objective, under any constraints."""
 
+import functools
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.limits import allowed
 from jaxbandits.settings.batched.objectives import BestArm
 from jaxbandits.settings.batched.values import Posterior
-from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
+from jaxbandits.solvers.maxima import expected_maximum, normal_points
 from jaxbandits.solvers.region import Region, Shares, ascend_within, nearest
 
 
@@ -89,14 +90,18 @@ class Program:
         sources = jax.eval_shape(lambda: self.later(self.even).law.factor).shape[0]
         return jnp.asarray(normal_points(sources, blocks, count))
 
+    @functools.cached_property
+    def unit(self) -> Array:
+        """How uncertain the value is now."""
+        if is_built_in(self.objective):
+            return jnp.sqrt(self.now.overall().variance.mean(axis=0))
+        points = jnp.asarray(normal_points(len(self.now.law.factor), 1, 16)[0])
+        spread = jax.vmap(self.objective.value, -1)(self.now.as_given(self.now.draws(points))).std()
+        return jnp.where(spread > 0, spread, 1)
+
     def solve(self, steps: int, count: int, floor: Any, learning_rate: Any) -> Shares:
         """The best split after `steps`, each on `count` points, with `floor` of it kept even."""
-        law: Normal = self.now.overall()
-        unit = jnp.sqrt(law.variance.mean(axis=0))
-        if not is_built_in(self.objective):
-            points = jnp.asarray(normal_points(len(self.now.law.factor), 1, 16)[0])
-            unit = jax.vmap(self.objective.value, -1)(self.now.as_given(self.now.draws(points)))
-            unit = jnp.where(unit.std() > 0, unit.std(), 1)
+        unit = self.unit
 
         def value(shares: Shares, points: Array) -> Array:
             return self.value(shares, points) / unit

@@ -78,8 +78,11 @@ class DataTable:
         return pa.array(cells).cast(pa.float64()).to_numpy()
 
 
-def read_table(path: Path, columns: Sequence[str]) -> DataTable:
-    """The named columns. Letter case, spaces and hyphens in the header do not matter."""
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> DataTable:
+    """The named columns, and those of the `optional` ones that are there.
+
+    Letter case, spaces and hyphens in the header do not matter.
+    """
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             cells, separator = pq.read_table(path).to_pandas(ignore_metadata=True), None
@@ -91,14 +94,28 @@ def read_table(path: Path, columns: Sequence[str]) -> DataTable:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except (OSError, pa.ArrowException, pd.errors.ParserError, csv.Error) as error:
         raise InputError(f"{path} cannot be read: {str(error).strip()}") from None
-    names = list(map(_plain, header))
+    return _selected(DataTable(path, cells, separator), header, columns, optional)
+
+
+def frame_table(frame: pd.DataFrame, columns: Sequence[str], optional: Sequence[str]) -> DataTable:
+    """As `read_table`, for a table in memory. Its rows count from 1."""
+    cells = frame.reset_index(drop=not any(frame.index.names))
+    cells.index += 1
+    return _selected(DataTable(Path("data"), cells, None), [*map(str, cells)], columns, optional)
+
+
+def _selected(
+    whole: DataTable, header: list[str], columns: Sequence[str], optional: Sequence[str]
+) -> DataTable:
+    path, cells, names = whole.path, whole.cells, list(map(_plain, header))
+    columns = [*columns, *(column for column in optional if _plain(column) in names)]
     for column in columns:
         if (count := names.count(_plain(column))) != 1:
             raise InputError(f"{path} should have one column {column!r}, and has {count}")
     cells = cells.iloc[:, [names.index(_plain(column)) for column in columns]]
     if cells.empty:
         raise InputError(f"{path} has no rows below its header")
-    return DataTable(path, cells.set_axis(columns, axis=1), separator)
+    return DataTable(path, cells.set_axis(columns, axis=1), whole.separator)
 
 
 def _plain(name: str) -> str:
