@@ -21,7 +21,9 @@ _Rows = Annotated[list[_Row], Field(min_length=1)]
 
 class _LogisticTable(ArmsTable):
     family: str
-    coefficients: Annotated[Any, by_shape(lambda value: NormalDraw if type(value) is dict else _Rows)]
+    coefficients: Annotated[
+        Any, by_shape(lambda value: NormalDraw if type(value) is dict else _Rows)
+    ]
     levels: _Row = Field(default_factory=lambda: [0.0])
 
 

@@ -1,28 +1,38 @@
 """Figures for batched experiments."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from matplotlib import ticker
+import pandas as pd
+from matplotlib import colormaps, ticker
 from matplotlib.figure import Figure
 
-from jaxbandits.analysis.figures.common import draw_curves, drawn_variants, ranking
+from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_curves, drawn_variants, ranking
 from jaxbandits.analysis.figures.style import GREY, Panel, Picture, add_legend, new_figure
+from jaxbandits.analysis.formats import cell, spoken
+from jaxbandits.analysis.leaderboard import leaderboard
+from jaxbandits.analysis.results import Results
 
 _WIDEST_RATIO = 4.0
+_MOST_GROUPS, _MOST_ARMS = 4, 12
+# First batches are read from the runs themselves, which must fit in memory.
+_MOST_ALLOCATED = 2 * 10**7
+
+Looks = dict[str, dict[str, str]]
 
 
 def batched_figures(panel: Panel) -> Iterator[Picture]:
-    variants = drawn_variants(panel)
+    variants, metric = drawn_variants(panel), panel.results.manifest["headline"]
     if panel.leaderboard["wins"].notna().any():
         yield Picture(
-            _against_uniform(panel, [name for name in variants if name != panel.baseline]),
-            "Each policy's simple regret as a multiple of uniform's, instance by instance, from "
+            _against_uniform(panel, metric, [name for name in variants if name != panel.baseline]),
+            f"Each policy's {spoken(metric)} as a multiple of uniform's, instance by instance, from "
             "its best instance to its worst. It wins where its line is below 1. Ratios beyond "
             "1/4 and 4 are drawn at the edge; instances where uniform has no regret are left out.",
         )
     else:
-        yield Picture(ranking(panel, "simple_regret"), "Mean simple regret, with 95% intervals.")
+        yield Picture(ranking(panel, metric), f"Mean {spoken(metric)}, with 95% intervals.")
     figure, axes = new_figure(max(3.4, 0.25 * len(variants)))
     add_legend(axes, *draw_curves(axes, panel, "cumulative_regret"))
     axes.set_xlabel("epoch")
@@ -30,8 +40,8 @@ def batched_figures(panel: Panel) -> Iterator[Picture]:
     yield Picture(figure, "Regret during the experiment, summed over units, with 95% intervals.")
 
 
-def _against_uniform(panel: Panel, variants: list[str]) -> Figure:
-    regret = panel.summary.pivot(index="instance", columns="variant", values="simple_regret_mean")
+def _against_uniform(panel: Panel, metric: str, variants: list[str]) -> Figure:
+    regret = panel.summary.pivot(index="instance", columns="variant", values=f"{metric}_mean")
     regret = regret[regret[panel.baseline] > 0]
     figure, axes = new_figure(max(4.0, 0.25 * len(variants)))
     lines = []
@@ -43,8 +53,121 @@ def _against_uniform(panel: Panel, variants: list[str]) -> Figure:
     lines.append(axes.axhline(1, color=GREY, linewidth=1))
     add_legend(axes, lines, [*variants, str(panel.baseline)])
     axes.set(
-        yscale="log", xlim=(0, 100), xlabel="instances (%)", ylabel="simple regret / uniform's"
+        yscale="log", xlim=(0, 100), xlabel="instances (%)", ylabel=f"{spoken(metric)} / uniform's"
     )
     axes.set_yticks([0.25, 0.5, 1, 2, 4], ["1/4", "1/2", "1", "2", "4"])
     axes.minorticks_off()
+    return figure
+
+
+def batched_overview(results: Results, looks: Looks) -> Iterator[Picture]:
+    """Pictures across a sweep of one key of `[problem]`, for each group of instances."""
+    keys, summary = results.manifest["problem_keys"], results.summary
+    if len(keys) != 1 or summary.empty:
+        return
+    key, metric = keys[0], results.manifest["headline"]
+    populations = {
+        one["label"]: (one.get("objective") or {}).get("population")
+        for one in results.manifest["problems"]
+    }
+    for group in summary["group"].unique()[:_MOST_GROUPS]:
+        own = summary[summary["group"] == group]
+        values = own.groupby("problem")[key].first()
+        if len(values) > 2 and pd.api.types.is_numeric_dtype(values):
+            yield Picture(
+                _along_a_sweep(leaderboard(own, metric, None), values, key, metric, looks),
+                f"{group}: {spoken(metric)} by {key}, with 95% intervals.",
+            )
+        if key == "epochs" and len(values) > 1 and (shares := _first_shares(results, own)):
+            yield Picture(
+                _first_batches(shares[1]),
+                f"{group}: how {shares[0]} splits the first batch, by the length of the "
+                "experiment. With more epochs to come, it pays to look at the outsiders.",
+            )
+        if key == "objective" and len(set(populations.values()) - {None}) > 1:
+            yield Picture(
+                _trade(own, populations, looks),
+                f"{group}: regret during the experiment against regret after it. Numbers are the "
+                "units that the decision will affect. A policy that ignores them is one point.",
+            )
+
+
+def _variants(board: pd.DataFrame) -> list[str]:
+    return list(board["variant"].unique()[:MOST_POLICIES])
+
+
+def _along_a_sweep(
+    board: pd.DataFrame, values: "pd.Series[Any]", key: str, metric: str, looks: Looks
+) -> Figure:
+    board = board.assign(value=board["problem"].map(values)).sort_values("value", kind="stable")
+    figure, axes = new_figure()
+    lines = []
+    for variant in _variants(board):
+        own, look = board[board["variant"] == variant], looks[variant]
+        lines += axes.plot(own["value"], own["mean"], marker="o", markersize=4, **look)
+        axes.fill_between(
+            own["value"], own["low"], own["high"], color=look["color"], alpha=0.15, linewidth=0
+        )
+    add_legend(axes, lines, _variants(board))
+    axes.set(xlabel=key, ylabel=spoken(metric))
+    if 0 < 10 * values.min() < values.max():
+        axes.set_xscale("log")
+    if len(values) <= 12:
+        axes.set_xticks(values, [cell(value) for value in values.tolist()])
+        axes.minorticks_off()
+    return figure
+
+
+def _first_shares(results: Results, summary: pd.DataFrame) -> tuple[str, pd.DataFrame] | None:
+    """RHO's variant, and its mean shares of the first batch: epochs by arms."""
+    manifest, instance = results.manifest, summary["instance"].iloc[0]
+    variant = next((p["variant"] for p in manifest["policies"] if p["built_in"] == "rho"), None)
+    arms = next(one["arms"] for one in manifest["instances"] if one["name"] == instance)
+    names = arms if isinstance(arms, list) else [f"arm {arm}" for arm in range(arms)]
+    cells = (results.summary["runs"] * results.summary["epochs"]).sum() * len(names)
+    if "allocation" not in manifest["record"] or len(names) > _MOST_ARMS or cells > _MOST_ALLOCATED:
+        return None
+    runs = results.runs
+    runs = runs[(runs["variant"] == variant) & (runs["instance"] == instance)]
+    if variant is None or runs.empty:
+        return None
+    first = pd.DataFrame([table[0] for table in runs["allocation"]], runs["epochs"], names)
+    totals = first.groupby(level=0).sum()
+    return variant, totals.div(totals.sum(axis=1), axis=0)
+
+
+def _first_batches(shares: pd.DataFrame) -> Figure:
+    figure, axes = new_figure()
+    places, below = np.arange(len(shares)), 100 * (shares.cumsum(axis=1) - shares)
+    colours = colormaps["viridis"](np.linspace(0.05, 0.95, shares.shape[1]))
+    bars = [
+        axes.bar(places, 100 * shares[arm], bottom=below[arm], color=colour, edgecolor="white")
+        for arm, colour in zip(shares, colours, strict=True)
+    ]
+    add_legend(axes, bars[::-1], list(shares)[::-1])
+    axes.set_xticks(places, list(map(str, shares.index)))
+    axes.set(xlabel="epochs", ylabel="share of the first batch (%)", ylim=(0, 100))
+    return figure
+
+
+def _trade(summary: pd.DataFrame, populations: dict[str, Any], looks: Looks) -> Figure:
+    during, after = (
+        leaderboard(summary, metric, None).set_index(["variant", "problem"])["mean"]
+        for metric in ("cumulative_regret", "simple_regret")
+    )
+    points = pd.DataFrame({"during": during, "after": after}).reset_index()
+    points["population"] = points["problem"].map(populations).astype(float).fillna(np.inf)
+    figure, axes = new_figure(4.6)
+    lines = []
+    for variant in _variants(points):
+        own = points[points["variant"] == variant].sort_values("population")
+        lines += axes.plot(own["during"], own["after"], marker="o", **looks[variant])
+        if np.ptp(own["during"]) > 0.05 * np.ptp(points["during"]):
+            for _, point in own.iterrows():
+                size = point["population"]
+                label = cell(size) if np.isfinite(size) else "only after"
+                place = point["during"], point["after"]
+                axes.annotate(label, place, (5, 5), textcoords="offset points", fontsize=8)
+    add_legend(axes, lines, _variants(points))
+    axes.set(xlabel="cumulative regret, during", ylabel="simple regret, after")
     return figure

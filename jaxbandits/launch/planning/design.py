@@ -124,7 +124,9 @@ def _check(options: Options, problem: BatchedProblem) -> None:
         for key in ("mean", "sd"):
             problem.prior_table(key, len(options.arms))
     if options.model == "logistic" and not problem.segments:
-        raise InputError("model: 'logistic' is for problem.segments; rates need no key without them")
+        raise InputError(
+            "model: 'logistic' is for problem.segments; rates need no key without them"
+        )
     if timed and problem.batches.max() == 1:
         raise InputError(
             'a batch of one unit cannot tell its arm from its epoch; set time_effects = "none"'

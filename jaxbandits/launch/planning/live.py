@@ -21,7 +21,8 @@ from jaxbandits.settings.batched.experiment import Cells, Experiment, Goal, expe
 from jaxbandits.settings.batched.feasibility import schedule
 from jaxbandits.settings.batched.goals import has_plug_ins, make_goal
 from jaxbandits.settings.batched.limits import condition_excess, place
-from jaxbandits.settings.batched.policies.planners import RHO
+from jaxbandits.settings.batched.model import TimeEffects
+from jaxbandits.settings.batched.policies.planners import FLOOR_UNDER_DRIFT, RHO
 from jaxbandits.settings.batched.truth import check_prior_scale
 from jaxbandits.settings.batched.values import with_one_source_each
 from jaxbandits.solvers.maxima import log_probability_best
@@ -49,8 +50,16 @@ class Live(NamedTuple):
         return experiment_from(epoch, self.batches, cells, self.binary, self.pending, self.goal)
 
 
-def planner(design: Design) -> RHO:
-    return RHO(design.options.time_effects, _STEPS, _LEARNING_RATE)
+def planner(design: Design, observed: Observed) -> tuple[RHO, TimeEffects]:
+    """The policy, and the time effects of the posterior that it is given."""
+    model = design.options.time_effects
+    # An arm that has shown nothing yet is kept in play under any model.
+    silent = len(observed.units) and not observed.means[:, :, 0].any(axis=0).all()
+    floor = FLOOR_UNDER_DRIFT if silent and model != "per_arm" else None
+    # One epoch cannot tell an arm's drift from its effect. The prior would call any difference
+    # drift, however large, and report means far from all the data.
+    alone = model == "per_arm" and observed.units.any(axis=(1, 2)).sum() == 1
+    return RHO(model, _STEPS, _LEARNING_RATE, floor), "shared" if alone else model
 
 
 def prepare(design: Design, observed: Observed, noise: Noise) -> tuple[Live, float, float]:
@@ -104,9 +113,9 @@ def prepare(design: Design, observed: Observed, noise: Noise) -> tuple[Live, flo
 
 
 @eqx.filter_jit
-def think(policy: RHO, live: Live, finished: bool) -> dict[str, Array]:
+def think(policy: RHO, model: TimeEffects, live: Live, finished: bool) -> dict[str, Array]:
     """The posterior and the decision as they stand, and unless `finished` the next batch."""
-    data, model = live.known(live.epoch), policy.time_effects
+    data = live.known(live.epoch)
     scales, belief = updated(model, None, live.known(jnp.int32(0)))
     # Scales that are learned epoch by epoch need the epochs replayed. Others need only the last.
     first = 1 if len(scales) else live.epoch
@@ -144,7 +153,9 @@ def _variance_with_level(law: Any, data: Experiment) -> Array:
 def _next_batch(policy: RHO, belief: Any, data: Experiment) -> dict[str, Array]:
     program = policy.program(belief, data)
     shares, points = policy.solve(program, _POINTS), program.points(1, _APPRAISAL_POINTS)[0]
-    planned, even = lax.map(lambda one: program.value(one, points), jnp.stack([shares, program.even]))
+    planned, even = lax.map(
+        lambda one: program.value(one, points), jnp.stack([shares, program.even])
+    )
     gains = planned - even > _NO_GAIN * program.unit
     shares = jnp.where(gains, shares, program.even)
     units, met = place(shares, data, program.coming, jnp.float32(0.5))

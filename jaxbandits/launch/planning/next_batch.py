@@ -89,7 +89,7 @@ def gather_evidence(design: Design, observed: Observed, noise: Noise) -> Evidenc
 
 def _thought(design: Design, live: Live, observed: Observed, finished: bool) -> dict[str, Any]:
     try:
-        found = jax.device_get(think(planner(design), live, finished))
+        found = jax.device_get(think(*planner(design, observed), live, finished))
     except Exception as error:
         if not has_plug_ins(design.problem):
             raise

@@ -180,7 +180,9 @@ class _Model:
         same_feature = self.by_feature(np.eye(features, dtype=np.float32))[None, :, None]
 
         def flat(blocks: Array) -> Array:
-            return jnp.broadcast_to(blocks, (arms, features) * 2 + lanes).reshape(size, size, *lanes)
+            return jnp.broadcast_to(blocks, (arms, features) * 2 + lanes).reshape(
+                size, size, *lanes
+            )
 
         def summed(weights: Array) -> Array:
             """The information matrices of all batches, added up: from [epochs, any, segments]."""

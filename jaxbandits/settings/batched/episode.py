@@ -91,7 +91,9 @@ class BatchedEpisode(Episode):
             weights = jnp.where(valid, split, 1).astype(jnp.float32)
             units, met = call(policy, _place, weights, data, belief, rounding)
             valid = met & valid.reshape(-1, len(met)).all(axis=0)
-            slack = limits and limits.left_after(state.epoch, units.sum(1) if data.segmented else units)
+            slack = limits and limits.left_after(
+                state.epoch, units.sum(1) if data.segmented else units
+            )
         elif not whole:
             units = whole_units(split, data.batch, rounding)
         state = State(

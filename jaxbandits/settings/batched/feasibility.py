@@ -77,7 +77,9 @@ def _shown(amount: Any) -> str:
 
 
 class _Planner:
-    def __init__(self, problem: BatchedProblem, constraints: Sequence[Constraint], past: np.ndarray):
+    def __init__(
+        self, problem: BatchedProblem, constraints: Sequence[Constraint], past: np.ndarray
+    ):
         def of_kind(kind: type) -> list[Any]:
             return [one for one in constraints if isinstance(one, kind)]
 
@@ -131,7 +133,9 @@ class _Planner:
             return most
         if len({one.total for one in self.pacings}) > 1:
             raise _Infeasible("they give different totals; keep one")
-        most = np.array([self._affordable(t, int(n)) for t, n in zip(self.coming, most, strict=True)])
+        most = np.array(
+            [self._affordable(t, int(n)) for t, n in zip(self.coming, most, strict=True)]
+        )
         left = self.pacings[0].total - int(self.past.sum())
         if left < len(most):
             raise _Infeasible(f"{left:,} units are left for {len(most)} epochs; raise the total")
@@ -193,7 +197,9 @@ class _Planner:
             )
         slack = _decimal(_UNLIMITED if budget.total is None else budget.total) - spending.sum()
         if slack < 0 and self.coming:
-            spent = f", of which the data show {_shown(spending[:done].sum())} as spent" * (done > 0)
+            spent = f", of which the data show {_shown(spending[:done].sum())} as spent" * (
+                done > 0
+            )
             raise _Infeasible(
                 f"{how} costs {_shown(spending.sum())}{spent}, and the total is "
                 f"{_shown(budget.total)}; raise it, or ask for less"

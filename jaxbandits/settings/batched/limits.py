@@ -115,7 +115,9 @@ def place(
     units = lax.while_loop(lambda state: ~state[2].all(), retry, start)[1]
     if own := [one for one in limits.conditions if not isinstance(one, Quality)]:
         users = region._replace(
-            excess=lambda shares: jnp.concatenate([condition_excess(c, shares, coming, data) for c in own])
+            excess=lambda shares: jnp.concatenate(
+                [condition_excess(c, shares, coming, data) for c in own]
+            )
         )
         rounding = wanted.size / size
         met = within(users, units / size / region.weight, _SEARCH_SLACK + rounding)

@@ -70,6 +70,8 @@ def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tupl
         scales = state[1]
         drift = _drift(time_effects, scales, data)
         variance = jnp.maximum(_effect_variance(time_effects, scales, data), least)
+        if data.goal is not None and data.prior_sd is None:
+            variance = _open_to_untried(variance, data)
         fit = fit_effects(data, prior_mean, variance, drift)
         return scales, _update(scales, data, fit, variance, drift), fit
 
@@ -78,6 +80,11 @@ def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tupl
     learning = time_effects == "per_arm" or data.prior_sd is None
     scales, _, fit = lax.fori_loop(0, 1 + _UPDATES * learning, refit, (scales, scales, unfitted))
     return scales, correlated(data, prior_mean, fit, _drift(time_effects, scales, data))
+
+
+def _open_to_untried(variance: Arms, data: Experiment) -> Arms:
+    """An arm without data may lie as far out as any other has been seen to."""
+    return jnp.where(data.units.sum(axis=0) > 0, variance, variance.max(axis=0))
 
 
 def _without_outliers(data: Experiment) -> Experiment:

@@ -166,7 +166,9 @@ class Mixed(BestArm):
     """Earn as much as possible during the experiment and after it."""
 
     def bind(self, names: Names, units: int) -> Self:
-        return dataclasses.replace(self, population=float(units)) if self.population is None else self
+        return (
+            dataclasses.replace(self, population=float(units)) if self.population is None else self
+        )
 
 
 class TopK(BestArm):

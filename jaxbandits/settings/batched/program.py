@@ -31,7 +31,9 @@ class Program:
         self.belief, self.data, self.may_commit = belief, data, may_commit
         self.goal: Any = data.goal
         self.objective = self.goal.objective
-        self.now, self.coming = (posterior_of(law, data) for law in (belief.values(), belief.coming()))
+        self.now, self.coming = (
+            posterior_of(law, data) for law in (belief.values(), belief.coming())
+        )
         self.epochs = planned.sum(axis=0).astype(jnp.float32)
         self.units = jnp.where(planned, data.batches.astype(jnp.float32), 0).sum(axis=0)
         self.batch = self.units / self.epochs

@@ -186,7 +186,10 @@ def _uniform_regret(laws: Laws, problem: BatchedProblem) -> float | None:
 
 def _counts_reward(problem: BatchedProblem) -> bool:
     objective = problem.objective
-    return isinstance(objective, Mixed | Cumulative) or getattr(objective, "population", None) is not None
+    return (
+        isinstance(objective, Mixed | Cumulative)
+        or getattr(objective, "population", None) is not None
+    )
 
 
 def _centred(policy: BatchedPolicy, problem: BatchedProblem) -> bool:

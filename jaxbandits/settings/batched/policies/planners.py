@@ -16,7 +16,7 @@ from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
 from jaxbandits.solvers.simplex import ascend
 
 # Drift that has been underestimated would otherwise starve an arm for good.
-_FLOOR_UNDER_DRIFT = 0.3
+FLOOR_UNDER_DRIFT = 0.3
 
 
 class RHO(BayesianPolicy):
@@ -41,7 +41,7 @@ class RHO(BayesianPolicy):
     def spread_equally(self) -> Array | float:
         if self.floor is not None:
             return self.floor
-        return _FLOOR_UNDER_DRIFT if self.time_effects == "per_arm" else 0.0
+        return FLOOR_UNDER_DRIFT if self.time_effects == "per_arm" else 0.0
 
     def horizon(self, data: Experiment) -> Array:
         """Which epochs the plan is for."""
