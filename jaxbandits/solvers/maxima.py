@@ -16,7 +16,7 @@ from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
 _BLOCK = 16
-# Up to this many comparisons, written out, beat a sort.
+# Up to this many comparisons, written out, beat a search.
 _LONGEST_NETWORK = 300
 
 
@@ -123,8 +123,9 @@ _mean_maximum.defvjp(
 def ranked(values: Float[Array, "arms ..."], rank: int) -> tuple[Array, Array]:
     """The `rank`-th largest value and the next, or -inf if there is none. Ties count in full."""
     if len(values) * rank > _LONGEST_NETWORK:
-        ordered = jnp.sort(jnp.concatenate([values, jnp.full_like(values[:1], -jnp.inf)]), axis=0)
-        return ordered[-rank], ordered[-rank - 1]
+        padded = jnp.concatenate([values, jnp.full_like(values[:1], -jnp.inf)])
+        largest = lax.top_k(padded.reshape(len(padded), -1).T, rank + 1)[0]
+        return largest[:, -2].reshape(values.shape[1:]), largest[:, -1].reshape(values.shape[1:])
     top = [jnp.full_like(values[0], -jnp.inf)] * (rank + 1)
     for value in values:
         for place, held in enumerate(top):

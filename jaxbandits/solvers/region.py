@@ -23,6 +23,7 @@ _TINY = 1e-30
 # An arm that a policy leaves out can still be brought in, if nothing else is affordable.
 _LEAST_WEIGHT = 1e-9
 _MOST_ITERATIONS, _SETTLED, _STRONGEST = 60, 2e-5, 1e4
+_MOST_RESTORATIONS, _MET = 200, 2e-4
 _RAISINGS = 6
 
 
@@ -64,7 +65,8 @@ def nearest(region: Region, weights: Shares) -> Shares:
 
     logits = jnp.log(weights / weights.max(axis=0) + _LEAST_WEIGHT)
     if region.excess is not None:
-        logits -= _settle(region, shape, logits, _first_push(region, shape(logits)[0])).tilt
+        push = _settle(region, shape, logits, _first_push(region, shape(logits)[0]))
+        logits = _restored(region, shape, logits - push.tilt)
     return shape(logits)[0]
 
 
@@ -190,4 +192,25 @@ def _settle(region: Region, shape: Shape, logits: Shares, push: _Push) -> _Push:
         lambda state: (state[0] < _MOST_ITERATIONS) & ~state[2].all(),
         iterate,
         (jnp.int32(0), push._replace(step=0 * push.step), jnp.zeros(push.step.shape[1:], bool)),
+    )[1]
+
+
+def _restored(region: Region, shape: Shape, logits: Shares) -> Shares:
+    """Where the strengths did not settle, steps against what is violated until nothing is.
+
+    This forgets how far it has come, so it reaches a convex region, if not its nearest point.
+    """
+
+    def iterate(state: tuple[Array, Shares, Array]) -> tuple[Array, Shares, Array]:
+        count, logits, done = state
+        shares, moving = shape(logits)
+        excess, slopes = _linearised(region, shares)
+        push, done = _Push(excess, slopes, excess), done | (excess < _MET).all(axis=0)
+        step = jnp.clip(excess / _stiffness(region, push, moving, excess > 0), 0, 1)
+        return count + 1, jnp.where(done, logits, logits - push.along(step)), done
+
+    return lax.while_loop(
+        lambda state: (state[0] < _MOST_RESTORATIONS) & ~state[2].all(),
+        iterate,
+        (jnp.int32(0), logits, jnp.zeros(logits.shape[2:], bool)),
     )[1]

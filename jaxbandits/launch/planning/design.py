@@ -1,8 +1,9 @@
 """Reading and checking a design file."""
 
+import contextlib
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -81,6 +82,16 @@ class Design:
         return table
 
 
+@contextlib.contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Puts the design's name before each line of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        lines = (f"{source}: {line}" for line in str(error).splitlines())
+        raise InputError("\n".join(lines)) from error.__cause__
+
+
 def spelling(name: str) -> str:
     """Names that differ only in their Unicode form, or in outer spaces, are the same."""
     return unicodedata.normalize("NFC", name.strip())
@@ -91,14 +102,13 @@ def load_design(source: DesignSource) -> Design:
         table, shown, folder = dict(source), "design", Path.cwd()
     else:
         table, shown, folder = read_toml(Path(source)), os.fspath(source), Path(source).parent
-    mistakes = Mistakes(shown)
-    with mistakes.at(""):
+    with blaming(shown):
         if "setting" in table:
             raise InputError("is a suite, for `jaxbandits run`; a design has `arms` and [problem]")
         options = parse(Options, table)
         if len(set(map(spelling, options.arms))) < len(options.arms):
             raise InputError("arms: has the same name twice; give each arm its own")
-    mistakes.raise_any()
+    mistakes = Mistakes(shown)
     with mistakes.at("problem"):
         parts = {
             key: read_component(options.problem[key], key, component, folder.absolute())
@@ -107,13 +117,12 @@ def load_design(source: DesignSource) -> Design:
         }
         given = parse(_DesignProblem, options.problem | parts)
     mistakes.raise_any()
-    with mistakes.at(""):
+    with blaming(shown):
         arms = len(options.arms)
         names, problem = given.names(arms, options.arms), given.bound(arms, options.arms)
         _check(options, problem)
         sigma = _sigma(given, arms)
         schedule(problem, arms)
-    mistakes.raise_any()
     return Design(shown, folder.absolute(), options, problem, names, sigma)
 
 

@@ -9,15 +9,15 @@ from scipy import special
 
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
-from jaxbandits.launch.planning.design import Design, DesignSource, load_design
+from jaxbandits.launch.planning.design import Design, DesignSource, blaming, load_design
 from jaxbandits.launch.planning.lifts import Evidence, is_settled
 from jaxbandits.launch.planning.live import Live, planner, prepare, think
 from jaxbandits.launch.planning.noise import Noise, estimate_noise
 from jaxbandits.launch.planning.observed import DataSource, Observed, read_observed
 from jaxbandits.launch.planning.result import Plan
+from jaxbandits.settings.batched.feasibility import unmet
 from jaxbandits.settings.batched.goals import has_plug_ins
 from jaxbandits.settings.batched.objectives import TopK
-from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.plugins import describe_failure
 
 _UNSAFE = (
@@ -34,13 +34,12 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
         data: The results so far, as a CSV or Parquet file or a DataFrame. None at the start.
     """
     loaded = load_design(design)
-    observed, mistakes = read_observed(data, loaded), Mistakes(loaded.source)
+    observed = read_observed(data, loaded)
     finished = len(observed.units) == loaded.problem.epochs
-    with mistakes.at(""), jax.enable_x64(False):
+    with blaming(loaded.source), jax.enable_x64(False):
         noise = estimate_noise(observed, loaded)
         live, origin, unit = prepare(loaded, observed, noise)
         found = _thought(loaded, live, observed, finished)
-    mistakes.raise_any()
 
     options, evidence = loaded.options, gather_evidence(loaded, observed, noise)
     risk, index = 1 - options.confidence, pd.Index(loaded.arms, name="arm")
@@ -95,10 +94,7 @@ def _thought(design: Design, live: Live, observed: Observed, finished: bool) -> 
             raise
         raise InputError(f"problem: a plug-in failed: {describe_failure(error)}") from error
     if not found.get("met", True):
-        raise InputError(
-            "problem.constraints: no split of the next batch was found that meets those of your "
-            "own along with the others; loosen them"
-        )
+        raise InputError(f"problem.constraints: {unmet(design.problem.constraints)}")
     if not all(np.isfinite(values).all() for values in found.values()):
         raise InputError("problem: gives no finite plan; check that its numbers share one scale")
     return found

@@ -9,12 +9,11 @@ from scipy import special
 
 from jaxbandits.analysis.results import Results
 from jaxbandits.errors import InputError
-from jaxbandits.launch.planning.design import Design, DesignSource, load_design
+from jaxbandits.launch.planning.design import Design, DesignSource, blaming, load_design
 from jaxbandits.launch.planning.noise import estimate_noise
 from jaxbandits.launch.planning.observed import DataSource, read_observed
 from jaxbandits.launch.run import run
 from jaxbandits.settings.batched.feasibility import schedule
-from jaxbandits.suite.mistakes import Mistakes
 
 # Without a prior: the arms' spread, in standard errors of one arm's mean at equal shares.
 _SPREADS = {"small effects": 1.0, "medium effects": 2.0, "large effects": 4.0}
@@ -35,13 +34,12 @@ def rehearse(
     gives the noise. `out` is `results/NAME-rehearsal` by default; the rest is as in `run`.
     """
     loaded = load_design(design)
-    observed, mistakes = read_observed(data, loaded), Mistakes(loaded.source)
-    with mistakes.at(""):
+    observed = read_observed(data, loaded)
+    with blaming(loaded.source):
         sigma = np.sqrt(estimate_noise(observed, loaded).variance.mean(axis=0))
         rate = ((observed.units * observed.means).sum() + 0.5) / (observed.units.sum() + 1)
         if loaded.logistic and not loaded.problem.priors and not observed.units.any():
             raise InputError("problem.prior: a logistic rehearsal needs it, or data, for the rate")
-    mistakes.raise_any()
     modelled = ("equal_shares", "ttts", "rho")
     suite = {
         "setting": "batched",

@@ -24,6 +24,8 @@ ByCell = Float[Array, "epochs arms segments"]
 Coefficients = Float[Array, "arms features"]
 
 _FITS, _LOGISTIC_FITS = 3, 5
+# Wide effects to begin with, or a large one would pass for drift.
+_FIRST_SCALES = (100.0, 100.0, 100.0, 1.0)
 _WIDEST_LOG_ODDS = 16.0
 # Of the arms' common mean, where no prior gives it, beside that of their differences.
 _VAGUE_PRECISION = 1e-3
@@ -82,7 +84,7 @@ def design(data: Experiment) -> tuple[Float[np.ndarray, "epochs segments feature
 
 def believe_in_context(time_effects: TimeEffects, data: Experiment) -> Contextual:
     model = _Model(time_effects, data)
-    scales = jnp.broadcast_to(jnp.ones_like(model.noise[0]), (4, *model.noise.shape[1:]))
+    scales = model.by_feature(np.float32(_FIRST_SCALES)) * jnp.ones_like(model.noise[0])
     shape = model.prior_mean.shape
     unfitted = _Fit(
         jnp.zeros(shape),

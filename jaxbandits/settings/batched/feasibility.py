@@ -58,10 +58,19 @@ def schedule(problem: BatchedProblem, arms: int, used: np.ndarray | None = None)
         except _Infeasible as error:
             cause = error
             del named[index]
-    kinds = {cls: kind for kind, cls in CONSTRAINTS.items()}
-    listed = " and ".join(f"[{i}] ({kinds.get(type(one))})" for i, one in named.items())
     verb = "conflict" if len(named) > 1 else "cannot be met"
-    raise InputError(f"problem.constraints: {listed} {verb}: {cause}")
+    raise InputError(f"problem.constraints: {_listed(named)} {verb}: {cause}")
+
+
+def unmet(constraints: Sequence[Constraint]) -> str:
+    """The message for constraints of the user's that a search could not meet."""
+    return f"no split was found that meets {_listed(dict(enumerate(constraints)))}; loosen them"
+
+
+def _listed(named: dict[int, Constraint]) -> str:
+    kinds = {cls: kind for kind, cls in CONSTRAINTS.items()}
+    each = (f"[{i}] ({kinds.get(type(one), type(one).__name__)})" for i, one in named.items())
+    return " and ".join(each)
 
 
 def _decimal(value: float) -> Fraction:

@@ -8,13 +8,16 @@ import numpy as np
 from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import FamilyLaws, Laws
-from jaxbandits.engine.episode import Luck
-from jaxbandits.engine.policy import promises
+from jaxbandits.engine.code import code_digest
+from jaxbandits.engine.episode import Luck, luck_of
+from jaxbandits.engine.lanes import stack
+from jaxbandits.engine.policy import is_built_in, promises
+from jaxbandits.engine.rollout import roll_out
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial, check_resolution
 from jaxbandits.settings.batched.constraints import CONSTRAINTS, Constraint, Counted
 from jaxbandits.settings.batched.episode import BatchedEpisode
-from jaxbandits.settings.batched.feasibility import schedule
+from jaxbandits.settings.batched.feasibility import schedule, unmet
 from jaxbandits.settings.batched.goals import check_size, has_plug_ins, make_goal, matrix_side
 from jaxbandits.settings.batched.objectives import OBJECTIVES, BestArm, Cumulative, Mixed, Objective
 from jaxbandits.settings.batched.policies import POLICIES
@@ -81,7 +84,24 @@ class Batched(Setting[BatchedProblem]):
         problem = problem.bound(laws.arms, names)
         if problem.constraints:
             schedule(problem, laws.arms)
+            self._try_users_constraints(problem, laws)
         return problem
+
+    def _try_users_constraints(self, problem: BatchedProblem, laws: Laws) -> None:
+        """Nothing but a search can tell whether these can be met, so one run tries."""
+        own = [one for one in problem.constraints if not is_built_in(one)]
+        if not own:
+            return
+        check_size(problem, laws.arms, timed=True)
+        luck = luck_of(np.zeros((2, 1), np.uint32), np.zeros(1))
+        episode = self.trial(POLICIES["uniform"](), stack([laws], [1]), problem, luck, ()).episode
+        code = "".join(code_digest(type(one)) for one in (problem.objective, *own) if one)
+        try:
+            faulty = roll_out(episode, 1, code)["faulty"].any()
+        except Exception:
+            return  # compiling the suite reports it, with its place in the user's code
+        if faulty:
+            raise InputError(f"problem.constraints: {unmet(problem.constraints)}")
 
     def check(self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> None:
         for index, part in enumerate(metrics_of(laws)):
