@@ -10,7 +10,7 @@ from jaxbandits.settings import SETTINGS
 from jaxbandits.suite.plugins import parameters
 
 PAGES = {page.stem: page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md"))}
-BLOCK = re.compile(r"^```(python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|toml|csv)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
@@ -24,7 +24,7 @@ def test_examples_run(page, run, tmp_path, monkeypatch):
         saved = re.search(r"Save\s+this\s+as\s+`(.*?)`", paragraph)
         path = tmp_path / (saved[1] if saved else f"example.{language}")
         path.write_text(code, encoding="utf-8")
-        if language == "toml":
+        if language == "toml" and not code.startswith("arms"):  # a design is planned, not run
             assert run(path).leaderboard["mean"].notna().all()
         elif not saved:
             exec(compile(code, path, "exec"), {"__name__": "__main__"})
