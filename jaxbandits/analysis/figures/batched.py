@@ -27,8 +27,8 @@ def batched_figures(panel: Panel) -> Iterator[Picture]:
     if panel.leaderboard["wins"].notna().any():
         yield Picture(
             _against_uniform(panel, metric, [name for name in variants if name != panel.baseline]),
-            f"Each policy's {spoken(metric)} as a multiple of uniform's, instance by instance, from "
-            "its best instance to its worst. It wins where its line is below 1. Ratios beyond "
+            f"Each policy's {spoken(metric)} as a multiple of uniform's, instance by instance, "
+            "from its best instance to its worst. It wins where its line is below 1. Ratios beyond "
             "1/4 and 4 are drawn at the edge; instances where uniform has no regret are left out.",
         )
     else:

@@ -22,7 +22,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """Tables of the epochs so far by arms and columns, and any further axes for many experiments."""
+    """Tables of the epochs so far by arms and columns, and any further axes for many runs."""
 
     units: np.ndarray
     means: np.ndarray
@@ -79,7 +79,7 @@ def is_settled(
     if isinstance(objective, Personalised):
         comparisons = (arms - 1) * decision.shape[1]
         return all(
-            (beaten(flags.argmax(), segment, comparisons) | flags).all()
+            (beaten(int(flags.argmax()), segment, comparisons) | flags).all()
             for segment, flags in enumerate(decision.T)
         )
     if isinstance(objective, Guardrail):

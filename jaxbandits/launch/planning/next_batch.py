@@ -20,6 +20,10 @@ from jaxbandits.settings.batched.goals import has_plug_ins
 from jaxbandits.settings.batched.objectives import TopK
 from jaxbandits.suite.plugins import describe_failure
 
+_NONE_WAITING = (
+    "Results arrive late, yet the data show no units that await theirs. If a later epoch has run, "
+    "add its rows with the results left blank, and plan again."
+)
 _UNSAFE = (
     "The least shares that `coverage` demands now risk breaking `quality`, so all other units go "
     "to the control. Lower them for the arms that do harm."
@@ -56,6 +60,8 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
     decided = settled or (finished and not waiting)
     notes = [_UNSAFE] * (not found.get("safe", True))
     notes += [f"The results of {waiting:,} units are still to come."] * (waiting > 0)
+    if loaded.problem.delay and not waiting and len(observed.units) and not finished:
+        notes.append(_NONE_WAITING)
     segmented = units is not None and loaded.problem.segments
     return Plan(
         epoch=None if finished else len(observed.units) + 1,

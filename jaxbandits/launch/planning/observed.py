@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from jaxbandits.launch.planning.design import Design, spelling
 from jaxbandits.launch.planning.epochs import epoch_numbers
 from jaxbandits.suite.sources.tables import DataTable, frame_table, read_table
 
-DataSource = str | os.PathLike[str] | pd.DataFrame | None
+DataSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
 MAX_BYTES, MAX_COUNT = 2**30, 10**9
 _KEYS, _SUMMARIES = ("epoch", "arm"), ("count", "mean", "variance")

@@ -73,6 +73,7 @@ def _instances(design: Design, sigma: np.ndarray, rate: float) -> list[dict[str,
             for centre, width in zip(mean.T, sd.T, strict=True)
         ]
         metrics = [{"means": d, "sigma": s.tolist()} for d, s in zip(draws, sigma.T, strict=True)]
+        table: dict[str, Any]
         table = {"metrics": metrics} if metrics[1:] else {"family": "gaussian"} | metrics[0]
         if problem.segments:
             table = {"family": design.options.model, "coefficients": draws[0]}

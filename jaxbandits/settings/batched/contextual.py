@@ -84,7 +84,7 @@ def design(data: Experiment) -> tuple[Float[np.ndarray, "epochs segments feature
 
 def believe_in_context(time_effects: TimeEffects, data: Experiment) -> Contextual:
     model = _Model(time_effects, data)
-    scales = model.by_feature(np.float32(_FIRST_SCALES)) * jnp.ones_like(model.noise[0])
+    scales = model.by_feature(np.array(_FIRST_SCALES, np.float32)) * jnp.ones_like(model.noise[0])
     shape = model.prior_mean.shape
     unfitted = _Fit(
         jnp.zeros(shape),
@@ -102,7 +102,7 @@ def believe_in_context(time_effects: TimeEffects, data: Experiment) -> Contextua
 
 
 class _Model:
-    """`scales` are learned variances over their centres: one for each kind of feature, and drift."""
+    """`scales` are learned variances over their centres: of each kind of feature, and drift."""
 
     def __init__(self, time_effects: TimeEffects, data: Experiment):
         self.data, self.timed = data, time_effects != "none"

@@ -37,7 +37,7 @@ class State(NamedTuple):
     means: Float[Array, "epochs arms *columns lanes"]
     policy: Any
     faulty: Array
-    slack: Array | None = None  # what is left of each budget
+    slack: Any = None  # what is left of each budget
     # The default model's scales and posterior, where constraints need one and the policy has none.
     watched: Any = None
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from jaxbandits.engine.episode import Either
 from jaxbandits.kernels.arrays import leading, positions
 
 
@@ -16,11 +17,11 @@ class Goal(eqx.Module):
     objective: Any
     limits: Any
     # Of each metric: a value of 1 here is this much to the user.
-    unit: Float[Array, " metrics"]
+    unit: Float[Either, " metrics"]
     # The metrics are `mixing` times components whose noise, and whose prior, are independent.
-    mixing: Float[Array, "metrics components"] | None
-    unmixing: Float[Array, "components metrics"] | None
-    correlation: Float[Array, "metrics metrics"] | None
+    mixing: Float[Either, "metrics components"] | None
+    unmixing: Float[Either, "components metrics"] | None
+    correlation: Float[Either, "metrics metrics"] | None
     # Each segment's part of the units, and its features after the constant one.
     segments: tuple[float, ...] = eqx.field(static=True)
     features: tuple[tuple[float, ...], ...] = eqx.field(static=True)
@@ -126,7 +127,7 @@ def experiment_from(
     )
 
 
-def bernoulli_variance(units: Array, means: Array, guess: Array | float) -> Float[Array, " arms"]:
+def bernoulli_variance(units: Any, means: Any, guess: Array | float) -> Float[Array, " arms"]:
     """Each arm's estimated variance, never zero.
 
     An arm's rate is pulled towards the pooled one by about four of the rarer outcome, so an arm

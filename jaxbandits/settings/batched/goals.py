@@ -37,7 +37,8 @@ def check_size(problem: BatchedProblem, arms: int, timed: bool) -> None:
         return
     if side == arms:
         raise InputError(
-            f'time effects are modelled for at most {MAX_CORRELATED} arms; set time_effects = "none"'
+            f"time effects are modelled for at most {MAX_CORRELATED} arms; "
+            'set time_effects = "none"'
         )
     raise InputError(
         f"its arms, metrics, segments and days give a model of {side:,} unknowns, above the limit "

@@ -93,10 +93,10 @@ class Objective(eqx.Module):
         """On the host, for true means of shape [arms, columns, runs]."""
         with jax.enable_x64(True):
             believed = decision.astype(float)
-            truth = truth.reshape(believed.shape)
+            real: Any = truth.reshape(believed.shape)
             worth, slope = jax.vmap(jax.value_and_grad(self.value), -1, -1)(believed)
-            gain = (np.asarray(slope) * (truth - believed)).reshape(-1, truth.shape[-1])
-            return np.asarray(jax.vmap(self.value, -1)(truth) - worth) - ordered_sum(gain)
+            gain = (np.asarray(slope) * (real - believed)).reshape(-1, truth.shape[-1])
+            return np.asarray(jax.vmap(self.value, -1)(real) - worth) - ordered_sum(gain)
 
 
 def _lowest(estimates: Array) -> Array:

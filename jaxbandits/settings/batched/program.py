@@ -29,7 +29,8 @@ class Program:
         self, belief: Belief, data: Experiment, planned: Bool[Array, " epochs"], may_commit: bool
     ):
         self.belief, self.data, self.may_commit = belief, data, may_commit
-        self.goal: Any = data.goal
+        assert data.goal is not None
+        self.goal = data.goal
         self.objective = self.goal.objective
         self.now, self.coming = (
             posterior_of(law, data) for law in (belief.values(), belief.coming())

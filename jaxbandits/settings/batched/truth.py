@@ -30,7 +30,7 @@ def fitted(laws: Laws, problem: BatchedProblem) -> Laws | None:
             f"metrics: has {len(parts)}, and problem.metrics names {problem.metric_count}; "
             "they should match"
         )
-    priors = problem.priors or [None] * len(parts)
+    priors: Any = problem.priors or [None] * len(parts)
     each: Any = [_fitted(*pair, problem) for pair in zip(parts, priors, strict=True)]
     if any(part is None for part in each):
         return None

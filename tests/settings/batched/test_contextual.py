@@ -102,7 +102,7 @@ def test_correlated_metrics_have_the_joint_posterior():
 
 
 def test_a_period_keeps_a_good_day_from_flattering_an_arm():
-    """Arms 1 and 2 gain 1 on even days and lose it on odd ones. Arm 2 was seen only on a good day."""
+    """Arms 1 and 2 gain 1 on even days and lose it on odd ones. Arm 2 ran only on a good day."""
     units, means = np.zeros((2, EPOCHS, ARMS))
     units[0], units[1, :2], means[0, 1:], means[1, 1] = 1e4, 1e4, 1, -1
     now, _ = beliefs(
