@@ -74,7 +74,7 @@ def test_a_rising_level_and_shifting_shares_make_no_paradox(design):
 def test_an_arm_without_data_or_conversions_is_not_starved(design, last):
     epoch = [(3000, 0.002), (3000, 0.004), (1000, 0.003), *last]
     found = jaxbandits.plan(design, rates(epoch, epoch))
-    assert found.allocation["Größe"] > 500 and found.probability_best["Größe"] > 0.02
+    assert found.allocation["Größe"] > 500 and found.probability_best["Größe"] > 0.01
 
 
 def test_a_clear_winner_stops_the_experiment_and_the_last_epoch_decides(design):
@@ -86,6 +86,16 @@ def test_a_clear_winner_stops_the_experiment_and_the_last_epoch_decides(design):
     epoch[1] = (2500, 0.105)
     last = jaxbandits.plan(design, rates(*[epoch] * 4))
     assert (last.epoch, last.allocation, last.can_stop, last.decision) == (None, None, False, "NA")
+
+
+def test_posterior_intervals_cover_steady_means(design):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        truth = rng.normal(0.1, 0.02, 4)
+        data = rates(*([(1000, n / 1000) for n in rng.binomial(1000, truth)] for _ in range(2)))
+        arms = jaxbandits.plan(design, data).arms
+        covered += list((arms["low"] < truth) & (truth < arms["high"]))
+    assert np.mean(covered) >= 0.9
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-7, 1e6])

@@ -8,6 +8,7 @@ import pytest
 from helpers import UNIFORM, batched, real_data
 
 import jaxbandits
+from jaxbandits.engine.lanes import stack
 from jaxbandits.suite.load import load_suite
 from jaxbandits.suite.sources import datasets
 
@@ -138,3 +139,22 @@ def test_a_failed_or_altered_download_says_what_to_do(served):
     served.unlink()
     with pytest.raises(jaxbandits.JaxbanditsError, match=r"could not download.*JAXBANDITS_DATA"):
         load_suite(SHORT)
+
+
+def test_several_metrics_share_their_periods_and_draw_their_own_arms(tmp_path):
+    rows = [
+        ("a", 1, metric, time, 2000 * time, 2000 * time, 1.0, 1.0 + metric * time, metric, metric)
+        for metric, times in ((1, (1, 2, 3)), (2, (1, 3)), (3, (1,)))
+        for time in times
+    ]
+    columns = "experiment_id variant_id metric_id time_since_start count_c count_t mean_c mean_t"
+    columns += " variance_c variance_t"
+    pd.DataFrame(rows, columns=columns.split()).to_csv(tmp_path / "own.csv")
+    table = {"source": "asos", "path": str(tmp_path / "own.csv"), "arms": 3, "metrics": [2, 1]}
+    problem = {"epochs": 2, "batch": 10, "metrics": ["two", "one"]}
+    (case,) = load_suite(batched(instances=[table], problem=problem)).cases
+    assert case.instance.name == "a-1"
+    # Times 1 and 3: the later period's effect is (3 * 3 - 1) / 2 times the metric's number.
+    np.testing.assert_allclose([part.effect for part in case.laws.parts], [[2, 8], [1, 4]])
+    first, second = stack([case.laws], [1]).realise(np.ones((2, 1), np.uint32)).parts
+    assert (first.means[0, 2] - 1) / 2 != pytest.approx(second.means[0, 2] - 1)

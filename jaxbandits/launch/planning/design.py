@@ -13,7 +13,7 @@ from pydantic import Field
 
 from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.feasibility import schedule
-from jaxbandits.settings.batched.goals import MAX_CORRELATED, check_size
+from jaxbandits.settings.batched.goals import MAX_CORRELATED, check_size, has_tolerances
 from jaxbandits.settings.batched.model import TimeEffects
 from jaxbandits.settings.batched.objectives import Names, Tolerance
 from jaxbandits.settings.batched.problem import BatchedProblem
@@ -60,9 +60,7 @@ class Design:
     @property
     def needs_a_scale(self) -> bool:
         """Whether the design has numbers in a metric's unit, so that the noise must be known."""
-        parts = [self.problem.objective, *(self.problem.constraints or ())]
-        tolerant = any(getattr(part, "tolerance", 0) for part in parts)
-        return not self.logistic and (bool(self.problem.priors) or tolerant)
+        return not self.logistic and (bool(self.problem.priors) or has_tolerances(self.problem))
 
     def suite_problem(self) -> dict[str, Any]:
         """`[problem]` for a suite in memory, which has no folder in which to find plug-ins."""

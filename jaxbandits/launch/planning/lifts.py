@@ -89,4 +89,6 @@ def is_settled(
         out = beaten(chosen, None, comparisons) | (best < -objective.tolerance)
         return bool(worst[chosen] >= -objective.tolerance and (out | decision).all())
     comparisons = objective.k * (arms - objective.k)
-    return all((beaten(arm, None, comparisons) | decision).all() for arm in decision.nonzero()[0])
+    return all(
+        (beaten(int(arm), None, comparisons) | decision).all() for arm in decision.nonzero()[0]
+    )

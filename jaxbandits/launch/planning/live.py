@@ -1,5 +1,6 @@
 """A live experiment on the device: the model and the planner of the simulations, for one run."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -115,18 +116,12 @@ def prepare(design: Design, observed: Observed, noise: Noise) -> tuple[Live, flo
 @eqx.filter_jit
 def think(policy: RHO, model: TimeEffects, live: Live, finished: bool) -> dict[str, Array]:
     """The posterior and the decision as they stand, and unless `finished` the next batch."""
-    data = live.known(live.epoch)
-    scales, belief = updated(model, None, live.known(jnp.int32(0)))
-    # Scales that are learned epoch by epoch need the epochs replayed. Others need only the last.
-    first = 1 if len(scales) else live.epoch
-    belief = lax.fori_loop(
-        first,
-        live.epoch + 1,
-        lambda epoch, state: updated(model, state[0], live.known(epoch)),
-        (scales, belief),
-    )[1]
-    now, goal = posterior_of(belief.values(), data), live.goal
-    law, rng = now.overall(), Stream(jnp.zeros(2, jnp.uint32), 0)
+    data, goal, belief = live.known(live.epoch), live.goal, _replayed(model, live)
+    now, reported = posterior_of(belief.values(), data), belief
+    if model == "per_arm" and data.prior_sd is None and not goal.sizes_matter:
+        sized = dataclasses.replace(goal, sizes_matter=True)
+        reported = _replayed(model, live._replace(goal=sized))
+    law, rng = posterior_of(reported.values(), data).overall(), Stream(jnp.zeros(2, jnp.uint32), 0)
     scores = goal.objective.scores(now.mean, now, goal)
     found = {
         "mean": law.mean,
@@ -137,6 +132,17 @@ def think(policy: RHO, model: TimeEffects, live: Live, finished: bool) -> dict[s
         else jax.grad(goal.objective.value)(scores),
     }
     return found if finished else found | _next_batch(policy, belief, data)
+
+
+def _replayed(model: TimeEffects, live: Live) -> Any:
+    scales, belief = updated(model, None, live.known(jnp.int32(0)))
+    # Scales that are learned epoch by epoch need the epochs replayed. Others need only the last.
+    return lax.fori_loop(
+        1 if len(scales) else live.epoch,
+        live.epoch + 1,
+        lambda epoch, state: updated(model, state[0], live.known(epoch)),
+        (scales, belief),
+    )[1]
 
 
 def _variance_with_level(law: Any, data: Experiment) -> Array:

@@ -24,6 +24,7 @@ _NONE_WAITING = (
     "Results arrive late, yet the data show no units that await theirs. If a later epoch has run, "
     "add its rows with the results left blank, and plan again."
 )
+_CLOSE_CALL = "A close call: the decision prefers a steadier arm to the one with the highest mean."
 _UNSAFE = (
     "The least shares that `coverage` demands now risk breaking `quality`, so all other units go "
     "to the control. Lower them for the arms that do harm."
@@ -47,7 +48,8 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
 
     options, evidence = loaded.options, gather_evidence(loaded, observed, noise)
     risk, index = 1 - options.confidence, pd.Index(loaded.arms, name="arm")
-    mean = origin + unit * found["mean"].astype(float) if noise.known else np.nan
+    located = observed.units.any() or loaded.problem.priors
+    mean = origin + unit * found["mean"].astype(float) if located else np.nan
     margin = -special.ndtri(risk / 2) * unit * np.sqrt(found["variance"].astype(float))
     units = None if finished else found["units"].astype(np.int64).reshape(len(index), -1)
     best, lifts = found["best"].astype(float), _lifts(loaded, evidence)
@@ -62,6 +64,8 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
     notes += [f"The results of {waiting:,} units are still to come."] * (waiting > 0)
     if loaded.problem.delay and not waiting and len(observed.units) and not finished:
         notes.append(_NONE_WAITING)
+    if decided and getattr(objective, "is_best_arm", False):
+        notes += [_CLOSE_CALL] * (not found["decision"][found["mean"].argmax()])
     segmented = units is not None and loaded.problem.segments
     return Plan(
         epoch=None if finished else len(observed.units) + 1,

@@ -26,6 +26,8 @@ class Goal(eqx.Module):
     segments: tuple[float, ...] = eqx.field(static=True)
     features: tuple[tuple[float, ...], ...] = eqx.field(static=True)
     period: int = eqx.field(static=True)
+    # Whether the sizes of differences matter, and not only the arms' order.
+    sizes_matter: bool = eqx.field(static=True)
 
     def segment_shares(self, like: Array) -> Float[Array, "segments ..."]:
         """Lined up with an array whose first axis is over the segments."""

@@ -22,6 +22,11 @@ def has_plug_ins(problem: BatchedProblem) -> bool:
     return any(part is not None and not is_built_in(part) for part in parts)
 
 
+def has_tolerances(problem: BatchedProblem) -> bool:
+    parts = [problem.objective, *(problem.constraints or ())]
+    return any(getattr(part, "tolerance", 0) for part in parts)
+
+
 def matrix_side(problem: BatchedProblem, arms: int, timed: bool) -> int:
     """How large the posterior's matrices are; 0 if it has none."""
     segments, days = len(problem.segments or [0]), problem.period or 0
@@ -74,6 +79,7 @@ def make_goal(
         tuple(problem.segment_shares.tolist()),
         tuple(map(tuple, problem.features.tolist())),
         problem.period or 1,
+        has_plug_ins(problem) or has_tolerances(problem),
     )
 
 

@@ -129,8 +129,10 @@ def _effect_variance(time_effects: TimeEffects, scales: Scales, data: Experiment
     if data.prior_sd is not None:
         return data.prior_sd**2
     # A narrow prior would confirm itself: no planner samples an arm that it sees no use in. Under
-    # drift the floor on shares prevents that, and narrow is better.
-    narrowing = 4 * data.epochs if time_effects == "per_arm" else 1
+    # drift the floor on shares prevents that, and narrow ranks the arms better. But it understates
+    # their differences.
+    ranking = data.goal is None or not data.goal.sizes_matter
+    narrowing = 4 * data.epochs if time_effects == "per_arm" and ranking else 1
     return _noise(data).max(axis=0) / narrowing * scales.effect * scales.arm
 
 
