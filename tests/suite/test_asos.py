@@ -4,6 +4,7 @@ import http.server
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import UNIFORM, batched, real_data
 
