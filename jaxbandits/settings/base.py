@@ -55,6 +55,8 @@ class Component(NamedTuple):
 
     built_in: Mapping[str, type]
     base: type
+    # If set, the key holds a list of tables, each of which names its class under this key.
+    listed_by: str = ""
 
 
 class Setting(abc.ABC, Generic[Problem]):
@@ -120,6 +122,10 @@ class Setting(abc.ABC, Generic[Problem]):
     def sketch(self, laws: Any, problems: Sequence[Problem]) -> dict[str, Any] | None:
         """What the report draws of an instance's truth, as plain values for the manifest."""
         return None
+
+    def ranked_by(self, problems: Sequence[Problem], record: tuple[str, ...]) -> str:
+        """The `headline`, unless the problems ask for something else."""
+        return self.headline
 
     def all_columns(self, record: tuple[str, ...]) -> dict[str, Column]:
         recorded = {key: kind for name in record for key, kind in self.records[name].items()}

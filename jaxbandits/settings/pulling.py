@@ -31,7 +31,9 @@ _NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built
 
 def stationary(laws: Laws) -> Laws:
     if not isinstance(laws, StationaryLaws | DrawnLaws):
-        raise InputError("its means change by epoch, which only the batched setting allows")
+        raise InputError(
+            "its means change by epoch, segment or metric, which only the batched setting allows"
+        )
     return laws
 
 

@@ -58,7 +58,7 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     else:
         path = _find(os.fspath(source))
         table, name, shown, folder = (
-            _read(path),
+            read_toml(path),
             path.stem,
             os.fspath(source),
             path.absolute().parent,
@@ -98,7 +98,7 @@ def _find(source: str) -> Path:
     raise InputError(f"{source}: no such file or shipped suite; {suggest(source, shipped)}")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_SUITE_BYTES:
             raise InputError(f"{path}: is above the limit of {MAX_SUITE_BYTES >> 20} MiB")
@@ -128,12 +128,18 @@ def _read_tables(
                 for key, component in setting.components.items()
                 if key in values
             }
+            lists = (part if isinstance(part, tuple) else (part,) for part in parts.values())
             functions = {
                 key: find_function(values[key], key, context.folder)
                 for key in setting.functions
                 if isinstance(values.get(key), str) or callable(values.get(key))
             }
-            code = "".join(map(code_digest, [*map(type, parts.values()), *functions.values()]))
+            code = "".join(
+                map(
+                    code_digest,
+                    [*(type(one) for part in lists for one in part), *functions.values()],
+                )
+            )
             values = values | parts | functions
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))

@@ -20,6 +20,7 @@ FIGURES: dict[str, Callable[[Panel], Iterator[Picture]]] = {
 }
 OVERVIEWS: dict[str, Callable[[Results, Any], Iterator[Picture | Listing]]] = {
     "fixed_budget": budget.budget_overview,
+    "batched": batched.batched_overview,
     "rested": rested.rested_overview,
 }
 # With more groups than this, their profile comes first and says the most.
