@@ -17,14 +17,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import numpy as np
+import pandas as pd
+import tomli_w
 
-import numpy as np  # noqa: E402
-import pandas as pd  # noqa: E402
-import tomli_w  # noqa: E402
-
-import jaxbandits  # noqa: E402
-from jaxbandits.settings import SETTINGS  # noqa: E402
+import jaxbandits
+from jaxbandits.settings import SETTINGS
 
 ARMS = (2, 13, 100, 1000)
 LEAST_SECONDS = 0.3
@@ -205,5 +203,6 @@ PARTS |= {
 }
 
 if __name__ == "__main__":
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for part in sys.argv[1:] or PARTS:
         print(f"\n{part}\n{PARTS[part]().to_string()}", flush=True)

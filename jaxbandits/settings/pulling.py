@@ -32,7 +32,7 @@ _NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built
 def stationary(laws: Laws) -> Laws:
     if not isinstance(laws, StationaryLaws | DrawnLaws):
         raise InputError(
-            "its means change by epoch, segment or metric, which only the batched setting allows"
+            "its means change by epoch, segment or metric; only the batched setting allows that"
         )
     return laws
 

@@ -1,6 +1,7 @@
 """Figures for batched experiments."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,16 @@ import pandas as pd
 from matplotlib import colormaps, ticker
 from matplotlib.figure import Figure
 
-from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_curves, drawn_variants, ranking
+from jaxbandits.analysis.figures.common import (
+    MOST_POLICIES,
+    draw_curves,
+    draw_sweep,
+    drawn_variants,
+    ranking,
+    sweeps,
+)
 from jaxbandits.analysis.figures.style import GREY, Panel, Picture, add_legend, new_figure
 from jaxbandits.analysis.formats import cell, spoken
-from jaxbandits.analysis.leaderboard import leaderboard
 from jaxbandits.analysis.results import Results
 
 _WIDEST_RATIO = 4.0
@@ -70,46 +77,33 @@ def batched_overview(results: Results, looks: Looks) -> Iterator[Picture]:
         one["label"]: (one.get("objective") or {}).get("population")
         for one in results.manifest["problems"]
     }
+    if pd.api.types.is_numeric_dtype(summary[key]) and summary[key].nunique() > 2:
+        for title, board in islice(sweeps(results, key), _MOST_GROUPS):
+            caption = f"Mean {spoken(metric)} by {key}, with 95% intervals."
+            yield Picture(_along_a_sweep(board, key, metric, looks), caption, title)
     for group in summary["group"].unique()[:_MOST_GROUPS]:
         own = summary[summary["group"] == group]
-        values = own.groupby("problem")[key].first()
-        if len(values) > 2 and pd.api.types.is_numeric_dtype(values):
-            yield Picture(
-                _along_a_sweep(leaderboard(own, metric, None), values, key, metric, looks),
-                f"{group}: {spoken(metric)} by {key}, with 95% intervals.",
-            )
-        if key == "epochs" and len(values) > 1 and (shares := _first_shares(results, own)):
+        if key == "epochs" and own[key].nunique() > 1 and (shares := _first_shares(results, own)):
             yield Picture(
                 _first_batches(shares[1]),
-                f"{group}: how {shares[0]} splits the first batch, by the length of the "
+                f"How {shares[0]} splits the first batch, by the length of the "
                 "experiment. With more epochs to come, it pays to look at the outsiders.",
+                group,
             )
         if key == "objective" and len(set(populations.values()) - {None}) > 1:
             yield Picture(
                 _trade(own, populations, looks),
-                f"{group}: regret during the experiment against regret after it. Numbers are the "
+                "Regret during the experiment against regret after it. Numbers are the "
                 "units that the decision will affect. A policy that ignores them is one point.",
+                group,
             )
 
 
-def _variants(board: pd.DataFrame) -> list[str]:
-    return list(board["variant"].unique()[:MOST_POLICIES])
-
-
-def _along_a_sweep(
-    board: pd.DataFrame, values: "pd.Series[Any]", key: str, metric: str, looks: Looks
-) -> Figure:
-    board = board.assign(value=board["problem"].map(values)).sort_values("value", kind="stable")
+def _along_a_sweep(board: pd.DataFrame, key: str, metric: str, looks: Looks) -> Figure:
     figure, axes = new_figure()
-    lines = []
-    for variant in _variants(board):
-        own, look = board[board["variant"] == variant], looks[variant]
-        lines += axes.plot(own["value"], own["mean"], marker="o", markersize=4, **look)
-        axes.fill_between(
-            own["value"], own["low"], own["high"], color=look["color"], alpha=0.15, linewidth=0
-        )
-    add_legend(axes, lines, _variants(board))
+    add_legend(axes, *draw_sweep(axes, board, key, looks, limits=False))
     axes.set(xlabel=key, ylabel=spoken(metric))
+    values = board[key].drop_duplicates()
     if 0 < 10 * values.min() < values.max():
         axes.set_xscale("log")
     if len(values) <= 12:
@@ -151,15 +145,16 @@ def _first_batches(shares: pd.DataFrame) -> Figure:
 
 
 def _trade(summary: pd.DataFrame, populations: dict[str, Any], looks: Looks) -> Figure:
-    during, after = (
-        leaderboard(summary, metric, None).set_index(["variant", "problem"])["mean"]
-        for metric in ("cumulative_regret", "simple_regret")
+    means = summary[["cumulative_regret_mean", "simple_regret_mean"]].div(summary["unit"], axis=0)
+    means = means.set_axis(["during", "after"], axis=1)
+    points = (
+        means.groupby([summary["variant"], summary["problem"]], sort=False).mean().reset_index()
     )
-    points = pd.DataFrame({"during": during, "after": after}).reset_index()
+    variants = list(points["variant"].unique()[:MOST_POLICIES])
     points["population"] = points["problem"].map(populations).astype(float).fillna(np.inf)
     figure, axes = new_figure(4.6)
     lines = []
-    for variant in _variants(points):
+    for variant in variants:
         own = points[points["variant"] == variant].sort_values("population")
         lines += axes.plot(own["during"], own["after"], marker="o", **looks[variant])
         if np.ptp(own["during"]) > 0.05 * np.ptp(points["during"]):
@@ -168,6 +163,6 @@ def _trade(summary: pd.DataFrame, populations: dict[str, Any], looks: Looks) -> 
                 label = cell(size) if np.isfinite(size) else "only after"
                 place = point["during"], point["after"]
                 axes.annotate(label, place, (5, 5), textcoords="offset points", fontsize=8)
-    add_legend(axes, lines, _variants(points))
+    add_legend(axes, lines, variants)
     axes.set(xlabel="cumulative regret, during", ylabel="simple regret, after")
     return figure
