@@ -47,7 +47,7 @@ def verdict(results: Results) -> list[str]:
 
 def _alone(alone: int, count: int) -> str:
     if alone == count:
-        return ", with no other policy beside it."
+        return ", each time alone."
     return f", and alone in {alone:,} of those." if alone else ", always tied with another."
 
 
@@ -79,7 +79,7 @@ def _of_panel(results: Results, rows: pd.DataFrame) -> str:
         )
     if best.floor_ratio > 0:
         bound = floors.NAMES[results.manifest["setting"]]
-        sentences.append(f"Its mean is {cell(best.floor_ratio, 3)} times {bound}.")
+        sentences.append(f"{best.variant} stands at {cell(best.floor_ratio, 3)} times {bound}.")
     return " ".join(sentences)
 
 

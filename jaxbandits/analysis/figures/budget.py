@@ -90,7 +90,7 @@ def _rate_table(results: Results, rates: pd.DataFrame, rows: pd.DataFrame) -> Li
         **({"estimator": rates["estimator"]} if rates["estimator"].nunique() > 1 else {}),
         "budgets": spans(rates["from_budget"], rates["to_budget"], lambda x: f"{x:,}"),
         "fitted rate": [cell(rate, 3) for rate in rates["rate"]],
-        "95% interval": spans(rates["low"], rates["high"], lambda x: cell(x, 3)),
+        "95% interval": spans(rates["low"], rates["high"]),
         "guaranteed": [cell(rate, 3) for rate in guarantees],
         "ceiling": [cell(rate, 3) for rate in bounds.filter(like="rate_ceiling").min(axis=1)],
     }
@@ -104,7 +104,7 @@ def _rate_table(results: Results, rates: pd.DataFrame, rows: pd.DataFrame) -> Li
 
 def _monotonicity_table(spread: pd.DataFrame) -> Listing:
     def those(rows: pd.DataFrame, chosen: "pd.Series[bool]") -> str:
-        return ", ".join(rows.loc[chosen, "variant"]) or "-"
+        return "every policy" if chosen.all() else ", ".join(rows.loc[chosen, "variant"]) or "-"
 
     table = [
         (
