@@ -131,6 +131,27 @@ def lifts(experiments: int = 400, epochs: int = 6) -> dict[str, bool]:
     return {"lift intervals cover": covered >= 0.9 * experiments}
 
 
+def skewed(experiments: int = 400, epochs: int = 6) -> dict[str, bool]:
+    """Identical arms with rare sales of very unequal size, and a budget that keeps three small."""
+    budget = {"kind": "budget", "costs": [0, 1, 1, 1], "total": 6000}
+    problem = {"epochs": epochs, "batch": 8000, "constraints": [budget]}
+    design = {"arms": list("abcd"), "problem": problem}
+    rng, first, missed, stopped = np.random.default_rng(0), jaxbandits.plan(design), 0, 0
+    for _ in range(experiments):
+        rows, found, outside, stop = [], first, False, False
+        for epoch in range(1, epochs + 1):
+            for arm, count in found.arms["units"].items():
+                sales = (rng.random(count) < 0.02) * rng.lognormal(3, 1.2, count)
+                rows.append((epoch, arm, count, sales.mean(), sales.var(ddof=1)))
+            data = pd.DataFrame(rows, columns=["epoch", "arm", "count", "mean", "variance"])
+            found = jaxbandits.plan(design, data)
+            outside |= ((found.arms["lift_low"] > 0) | (found.arms["lift_high"] < 0)).any()
+            stop |= found.can_stop
+        missed, stopped = missed + outside, stopped + stop
+    print(f"Skewed revenue: 95% intervals missed in {missed} of {experiments}; {stopped} stopped")
+    return {"lift intervals cover skewed revenue": missed <= 0.05 * experiments}
+
+
 def speed() -> dict[str, bool]:
     def seconds(problem: dict, policy: dict, runs: int) -> float:
         timing = simulate(suite(problem, OFFERS, [policy], runs))[1]["timings"][0]
@@ -169,7 +190,9 @@ def cold_start(arms: int = 50, epochs: int = 20) -> dict[str, bool]:
     return {"plan answers in 20 s": seconds <= 20}
 
 
-CHECKS = {check.__name__: check for check in (offers, theorem, quality, lifts, speed, cold_start)}
+CHECKS = {
+    check.__name__: check for check in (offers, theorem, quality, lifts, skewed, speed, cold_start)
+}
 
 if __name__ == "__main__":
     checks = {k: v for name in sys.argv[1:] or CHECKS for k, v in CHECKS[name]().items()}

@@ -102,7 +102,7 @@ def _estimates(table: "pd.DataFrame", middle: str, low: str, high: str) -> tuple
     show = f"{{:,.{max(2 - int(np.floor(np.log10(width))), 0)}f}}".format
     known = table[middle].notna()
     spans = table[low].map(show) + " to " + table[high].map(show)
-    return table[middle].map(show).where(known, "-"), spans.where(known, "-")
+    return table[middle].map(show).where(known, "-"), spans.where(np.isfinite(widths), "-")
 
 
 def _verdict(found: "Plan", level: str) -> str:

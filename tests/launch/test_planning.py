@@ -63,6 +63,13 @@ def test_the_command_plans_within_what_is_left(shell, design, tmp_path):
     assert "Epoch 3 of 4" in text and "Größe" in text and "cannot stop" in text
 
 
+def test_an_overspent_budget_gets_the_cheapest_plan_and_still_its_lifts(design):
+    found = jaxbandits.plan(design, rates([(3000, 0.1), (3000, 0.1), (0, 0.0), (9000, 0.2)]))
+    assert found.arms["units"] @ COSTS == 0 and found.arms["units"].sum() == 10_000
+    assert found.arms.loc["Größe", "lift_low"] > 0
+    assert "the data show 31,500 as spent" in found.notes[0]
+
+
 def test_a_rising_level_and_shifting_shares_make_no_paradox(design):
     data = rates([(9000, 0.1), (1000, 0.07)], [(1000, 0.3), (9000, 0.27)])
     found = jaxbandits.plan(design, data)
@@ -204,7 +211,6 @@ def test_data_read_alike_however_they_are_saved(design, tmp_path):
         ("0,NA,5,0.1,0.1", "row 3, column 'epoch': '0' is below 1"),
         ("5,NA,5,0.1,0.1", "row 3, column 'epoch': '5' is past the design's 4 epochs"),
         ("3,NA,5,0.1,0.1", "no rows for epoch 2"),
-        ("1,Größe,9000,0.1,0.1", "the data show 31,500 as spent"),
     ],
 )
 def test_bad_data_get_the_row_and_the_cause(shell, design, tmp_path, row, message):

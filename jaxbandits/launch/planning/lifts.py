@@ -30,6 +30,7 @@ class Evidence:
     epochs: int  # in the whole design
     drifting: bool
     segment_shares: np.ndarray
+    rough: tuple[int, ...] = ()  # the columns whose variance is too little known for a bound
 
     def lifts(self, reference: int, column: int | None, risk: float) -> Interval:
         """Each arm less `reference`, in a column or over all segments, wrong with chance `risk`.
@@ -54,7 +55,7 @@ class Evidence:
             spread = steps.sum(axis=0) + tuning
             margin = np.sqrt(spread * (np.log(spread / tuning) + level)) / weight.sum(axis=0)
             estimate = (weight * difference).sum(axis=0) / weight.sum(axis=0)
-        compared = both.any(axis=0)
+        compared = both.any(axis=0) & ((column or 0) not in self.rough)
         low, high = (np.where(compared, estimate + s * margin, s * np.inf) for s in (-1, 1))
         for table in (estimate, low, high):
             table[reference] = 0

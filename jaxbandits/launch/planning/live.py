@@ -19,11 +19,12 @@ from jaxbandits.launch.planning.observed import Observed
 from jaxbandits.settings.batched.beliefs import posterior_of, updated
 from jaxbandits.settings.batched.constraints import Quality
 from jaxbandits.settings.batched.experiment import Cells, Experiment, Goal, experiment_from
-from jaxbandits.settings.batched.feasibility import schedule
+from jaxbandits.settings.batched.feasibility import Schedule, schedule
 from jaxbandits.settings.batched.goals import has_plug_ins, make_goal
 from jaxbandits.settings.batched.limits import condition_excess, place
 from jaxbandits.settings.batched.model import TimeEffects
 from jaxbandits.settings.batched.policies.planners import FLOOR_UNDER_DRIFT, RHO
+from jaxbandits.settings.batched.spending import for_this_epoch
 from jaxbandits.settings.batched.truth import check_prior_scale
 from jaxbandits.settings.batched.values import with_one_source_each
 from jaxbandits.solvers.maxima import log_probability_best
@@ -63,15 +64,20 @@ def planner(design: Design, observed: Observed) -> tuple[RHO, TimeEffects]:
     return RHO(model, _STEPS, _LEARNING_RATE, floor), "shared" if alone else model
 
 
-def prepare(design: Design, observed: Observed, noise: Noise) -> tuple[Live, float, float]:
+def what_is_left(design: Design, observed: Observed) -> Schedule:
+    assigned = observed.assigned
+    used = assigned.sum(axis=2) if design.problem.segments else assigned.max(axis=2)
+    return schedule(design.problem, len(design.arms), used.astype(np.int64))
+
+
+def prepare(
+    design: Design, observed: Observed, noise: Noise, left: Schedule
+) -> tuple[Live, float, float]:
     """The experiment in the device's units, and the origin and the unit of its first metric."""
     problem, arms, metrics = design.problem, len(design.arms), design.problem.metric_count
     waiting = observed.assigned - observed.units
-    if problem.segments:
-        used = observed.assigned.sum(axis=2)
-    else:
-        used, waiting = observed.assigned.max(axis=2), waiting[:, :, 0]
-    batches, limits = schedule(problem, arms, used.astype(np.int64))
+    waiting = waiting if problem.segments else waiting[:, :, 0]
+    batches, limits = left.batches, left.limits
     prior_mean = prior_sd = None
     if problem.priors:
         prior_mean, prior_sd = (problem.prior_table(key, arms) for key in ("mean", "sd"))
@@ -125,6 +131,7 @@ def think(policy: RHO, model: TimeEffects, live: Live, finished: bool) -> dict[s
     scores = goal.objective.scores(now.mean, now, goal)
     found = {
         "mean": law.mean,
+        "scores": scores,
         "variance": law.variance if model == "none" else _variance_with_level(law, data),
         "best": jnp.exp(log_probability_best(with_one_source_each(law), _BEST_DRAWS, rng)),
         "decision": goal.objective.decide(scores, rng.bits(), goal)
@@ -163,7 +170,7 @@ def _next_batch(policy: RHO, belief: Any, data: Experiment) -> dict[str, Array]:
         lambda one: program.value(one, points), jnp.stack([shares, program.even])
     )
     gains = planned - even > _NO_GAIN * program.unit
-    shares = jnp.where(gains, shares, program.even)
+    shares = for_this_epoch(jnp.where(gains, shares, program.even), data, data.remaining)
     units, met = place(shares, data, program.coming, jnp.float32(0.5))
     limits, safe = program.goal.limits, jnp.bool_(True)
     placed = units.reshape(shares.shape) / data.batch / program.region.weight

@@ -11,13 +11,13 @@ from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.launch.planning.design import Design, DesignSource, blaming, load_design
 from jaxbandits.launch.planning.lifts import Evidence, is_settled
-from jaxbandits.launch.planning.live import Live, planner, prepare, think
-from jaxbandits.launch.planning.noise import Noise, estimate_noise
+from jaxbandits.launch.planning.live import Live, planner, prepare, think, what_is_left
+from jaxbandits.launch.planning.noise import LEAST_FREEDOM, Noise, estimate_noise
 from jaxbandits.launch.planning.observed import DataSource, Observed, read_observed
 from jaxbandits.launch.planning.result import Plan
 from jaxbandits.settings.batched.feasibility import unmet
 from jaxbandits.settings.batched.goals import has_plug_ins
-from jaxbandits.settings.batched.objectives import TopK
+from jaxbandits.settings.batched.objectives import Guardrail, TopK
 from jaxbandits.suite.plugins import describe_failure
 
 _NONE_WAITING = (
@@ -28,6 +28,10 @@ _CLOSE_CALL = "A close call: the decision prefers a steadier arm to the one with
 _UNSAFE = (
     "The least shares that `coverage` demands now risk breaking `quality`, so all other units go "
     "to the control. Lower them for the arms that do harm."
+)
+_ROUGH = (
+    f"There are no intervals, and no stopping, until the noise has {LEAST_FREEDOM} degrees of "
+    "freedom. Give problem.sigma to have them now."
 )
 
 
@@ -43,29 +47,42 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
     finished = len(observed.units) == loaded.problem.epochs
     with blaming(loaded.source), jax.enable_x64(False):
         noise = estimate_noise(observed, loaded)
-        live, origin, unit = prepare(loaded, observed, noise)
-        found = _thought(loaded, live, observed, finished)
+        left = what_is_left(loaded, observed)
+        live, origin, unit = prepare(loaded, observed, noise, left)
+        idle = finished or not left.batches[len(observed.units)]
+        found = _thought(loaded, live, observed, idle)
 
     options, evidence = loaded.options, gather_evidence(loaded, observed, noise)
     risk, index = 1 - options.confidence, pd.Index(loaded.arms, name="arm")
     located = observed.units.any() or loaded.problem.priors
     mean = origin + unit * found["mean"].astype(float) if located else np.nan
     margin = -special.ndtri(risk / 2) * unit * np.sqrt(found["variance"].astype(float))
-    units = None if finished else found["units"].astype(np.int64).reshape(len(index), -1)
+    margin = np.nan if 0 in noise.rough else margin
+    units = found.get("units", np.zeros((len(index), len(loaded.names.segments) or 1)))
+    units = None if finished else units.astype(np.int64).reshape(len(index), -1)
     best, lifts = found["best"].astype(float), _lifts(loaded, evidence)
     arms = {} if units is None else {"units": units.sum(axis=1)}
     arms |= {"mean": mean, "low": mean - margin, "high": mean + margin}
     arms |= {"probability_best": best / best.sum()}
     waiting = int((observed.assigned - observed.units).sum() // loaded.problem.metric_count)
     objective = live.goal.objective
-    settled = is_settled(evidence, objective, found["decision"], risk, options.indifference)
+    decision, unchecked = _checked_decision(objective, found, observed)
+    judged = gather_evidence(loaded, _whole_periods(observed, loaded.problem.period), noise)
+    settled = is_settled(judged, objective, decision, risk, options.indifference)
     decided = settled or (finished and not waiting)
     notes = [_UNSAFE] * (not found.get("safe", True))
     notes += [f"The results of {waiting:,} units are still to come."] * (waiting > 0)
+    notes += [*left.breaches, *[_ROUGH] * bool(noise.rough)]
+    if units is not None and not idle:
+        untried = (units.sum(axis=1) == 0) & ~observed.assigned.any(axis=(0, 2))
+        notes += _about(index[untried], "No data yet, and no units in this batch either")
+    if observed.units.any():
+        cause = "Cannot be chosen without results on the guardrail's metric beside the control's"
+        notes += _about(index[unchecked], cause)
     if loaded.problem.delay and not waiting and len(observed.units) and not finished:
         notes.append(_NONE_WAITING)
     if decided and getattr(objective, "is_best_arm", False):
-        notes += [_CLOSE_CALL] * (not found["decision"][found["mean"].argmax()])
+        notes += [_CLOSE_CALL] * (not decision[found["mean"].argmax()])
     segmented = units is not None and loaded.problem.segments
     return Plan(
         epoch=None if finished else len(observed.units) + 1,
@@ -75,9 +92,9 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
         arms=pd.DataFrame(arms, index).join(lifts[0]),
         lifts=pd.concat(lifts, keys=loaded.names.metrics, names=["metric"]) if lifts[1:] else None,
         segments=pd.DataFrame(units, index, loaded.names.segments) if segmented else None,
-        expected_gain=unit * float(found["gain"]) if noise.known and not finished else None,
+        expected_gain=unit * float(found["gain"]) if noise.known and not idle else None,
         can_stop=settled,
-        decision=_named(loaded, objective, found["decision"]) if decided else None,
+        decision=_named(loaded, objective, decision) if decided else None,
         notes=notes,
     )
 
@@ -85,6 +102,10 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
 def gather_evidence(design: Design, observed: Observed, noise: Noise) -> Evidence:
     # A result's own variance may be too small by luck, and its arm's because times have changed.
     variance = np.maximum(observed.variance, noise.variance[: len(observed.units)])
+    # A small arm that misses the rare large outcomes has a low mean and a low variance together.
+    freedom = np.maximum(observed.units - 1, 0)
+    pooled = (freedom * observed.variance).sum(axis=1) / np.maximum(freedom.sum(axis=1), 1)
+    variance = np.maximum(variance, pooled[:, None])
     drifting = design.options.time_effects == "per_arm" or bool(design.problem.period)
     return Evidence(
         observed.units,
@@ -93,7 +114,34 @@ def gather_evidence(design: Design, observed: Observed, noise: Noise) -> Evidenc
         design.problem.epochs,
         drifting,
         design.problem.segment_shares,
+        noise.rough,
     )
+
+
+def _whole_periods(observed: Observed, period: int | None) -> Observed:
+    """Those whose results are all in. Part of a week says nothing of its other days."""
+    if not period:
+        return observed
+    complete = (observed.assigned == observed.units).all(axis=(1, 2)).cumprod().sum()
+    return Observed(*(table[: complete // period * period] for table in observed))
+
+
+def _checked_decision(
+    objective: Any, found: dict[str, Any], observed: Observed
+) -> tuple[np.ndarray, np.ndarray]:
+    """The decision, and the arms left out of it because their guardrail was never measured."""
+    arms = np.arange(observed.units.shape[1])
+    if not isinstance(objective, Guardrail):
+        return found["decision"], arms < 0
+    seen = observed.units[:, :, objective.metric] > 0
+    unchecked = ~(seen & seen[:, [objective.control]]).any(axis=0) & (arms != objective.control)
+    if found["decision"][unchecked].any():
+        return arms == np.where(unchecked, -np.inf, found["scores"]).argmax(), unchecked
+    return found["decision"], unchecked
+
+
+def _about(arms: pd.Index, what: str) -> list[str]:
+    return [f"{what}: {', '.join(arms)}."] if len(arms) else []
 
 
 def _thought(design: Design, live: Live, observed: Observed, finished: bool) -> dict[str, Any]:

@@ -11,16 +11,20 @@ from jaxbandits.settings.batched.experiment import bernoulli_variance
 
 # The degrees of freedom that a wider pool lends to a variance.
 _POOL_WEIGHT = 8.0
+# Without `sigma`, a variance that has fewer is too rough for intervals that take it as known.
+LEAST_FREEDOM = 30
 
 
 class Noise(NamedTuple):
     variance: np.ndarray  # all the design's epochs, by arms and columns
     binary: bool
     known: bool  # otherwise it is 1, and no number has a unit yet
+    rough: tuple[int, ...]  # the columns whose variance rests on too few results
 
 
 def estimate_noise(observed: Observed, design: Design) -> Noise:
-    shape = (design.problem.epochs, *observed.units.shape[1:])
+    shape = (max(design.problem.epochs, len(observed.units)), *observed.units.shape[1:])
+    rough: list[int] = []
     variance, rates, known = np.ones(shape), [], True
     for metric in range(design.problem.metric_count):
         own = slice(None) if design.problem.segments else slice(metric, metric + 1)
@@ -32,7 +36,11 @@ def estimate_noise(observed: Observed, design: Design) -> Noise:
         elif rates[-1]:
             variance[:, :, own] = bernoulli_variance(units, means, 0.5)
         elif spread.any():
-            cells, arms = _pooled(units, spread)
+            # Outcomes that were all alike, such as no sales yet, say nothing of their variance.
+            freedom = np.where(spread > 0, units - 1, 0)
+            if given is None and freedom.sum() < LEAST_FREEDOM:
+                rough += range(shape[2])[own]
+            cells, arms = _pooled(freedom, spread, given)
             variance[:, :, own] = arms
             variance[: len(cells), :, own] = cells
         elif units.any() or design.needs_a_scale:
@@ -43,7 +51,7 @@ def estimate_noise(observed: Observed, design: Design) -> Noise:
         else:
             known = False
     binary = design.logistic if design.problem.segments else rates == [True]
-    return Noise(variance, binary, known)
+    return Noise(variance, binary, known, tuple(rough))
 
 
 def _are_rates(units: np.ndarray, means: np.ndarray, variance: np.ndarray) -> bool:
@@ -55,13 +63,13 @@ def _are_rates(units: np.ndarray, means: np.ndarray, variance: np.ndarray) -> bo
     return bool(seen.any() and np.all(np.abs(variance - expected) <= slack))
 
 
-def _pooled(units: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each result's variance pulled towards its arm's, and each arm's towards that of all.
-
-    Outcomes that were all alike, such as no sales yet, say nothing of their variance.
-    """
-    freedom = np.where(variance > 0, units - 1, 0)
+def _pooled(
+    freedom: np.ndarray, variance: np.ndarray, given: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each result's variance pulled towards its arm's, that to all arms', and that to `given`."""
     squares = freedom * variance
     overall = squares.sum() / freedom.sum()
+    if given is not None:
+        overall = (squares.sum() + _POOL_WEIGHT * given) / (freedom.sum() + _POOL_WEIGHT)
     arms = (squares.sum(axis=0) + _POOL_WEIGHT * overall) / (freedom.sum(axis=0) + _POOL_WEIGHT)
     return (squares + _POOL_WEIGHT * arms) / (freedom + _POOL_WEIGHT), arms

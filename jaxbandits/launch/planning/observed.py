@@ -29,12 +29,16 @@ class Observed(NamedTuple):
     variance: np.ndarray  # 0 for fewer than two units
 
 
-def read_observed(source: DataSource, design: Design) -> Observed:
+def read_observed(source: DataSource, design: Design, pilot: bool = False) -> Observed:
+    """A `pilot` is another experiment on the same arms, with epochs of its own."""
     columns = max(design.problem.metric_count, len(design.names.segments))
     if source is None:
         return Observed(*np.zeros((4, 0, len(design.arms), columns)))
     data = _table(source)
-    epoch, arm = epoch_numbers(data, design.problem), _numbered(data, "arm", design.arms)
+    epoch, arm = (
+        epoch_numbers(data, None if pilot else design.problem),
+        _numbered(data, "arm", design.arms),
+    )
     shape = (epoch.max() + 1, len(design.arms), columns)
     cell = np.ravel_multi_index((epoch, arm, _columns(data, design)), shape)
     may_wait = epoch >= shape[0] - (design.problem.delay or 0)

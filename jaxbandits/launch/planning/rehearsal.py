@@ -34,7 +34,7 @@ def rehearse(
     gives the noise. `out` is `results/NAME-rehearsal` by default; the rest is as in `run`.
     """
     loaded = load_design(design)
-    observed = read_observed(data, loaded)
+    observed = read_observed(data, loaded, pilot=True)
     with blaming(loaded.source):
         sigma = np.sqrt(estimate_noise(observed, loaded).variance.mean(axis=0))
         rate = ((observed.units * observed.means).sum() + 0.5) / (observed.units.sum() + 1)

@@ -29,16 +29,21 @@ _UNLIMITED = 1e30
 class Schedule(NamedTuple):
     batches: np.ndarray
     limits: Limits | None
+    # What the epochs that have run leave no way to keep.
+    breaches: tuple[str, ...] = ()
 
 
 class _Infeasible(Exception):
-    pass
+    def __init__(self, cause: str, overrun: float = 0.0, verb: str = "conflict"):
+        super().__init__(cause)
+        self.overrun, self.verb = overrun, verb
 
 
 def schedule(problem: BatchedProblem, arms: int, used: np.ndarray | None = None) -> Schedule:
     """For a bound problem. `used` has the units, epochs by arms, of epochs that have been run.
 
-    Raises `InputError`, naming as few constraints as still conflict.
+    Raises `InputError`, naming as few constraints as still conflict. Where `used` is to blame,
+    it comes as near to them as it can instead.
     """
     past = np.zeros((0, arms), np.int64) if used is None else used
     named = dict(enumerate(problem.constraints or ()))
@@ -58,7 +63,7 @@ def schedule(problem: BatchedProblem, arms: int, used: np.ndarray | None = None)
         except _Infeasible as error:
             cause = error
             del named[index]
-    verb = "conflict" if len(named) > 1 else "cannot be met"
+    verb = cause.verb if len(named) > 1 else "cannot be met"
     raise InputError(f"problem.constraints: {_listed(named)} {verb}: {cause}")
 
 
@@ -99,29 +104,41 @@ class _Planner:
         # Twelve digits, so that three shares of 1 / 3 fit.
         self.least = [Fraction(share).limit_denominator(10**12) for share in _decimals(least)]
         self.costs = [_decimals(budget.costs) for budget in self.budgets]
+        self.breaches: list[str] = []
 
     def schedule(self) -> Schedule:
         if sum(self.least) > 1:
             raise _Infeasible(f"the least shares add up to {_shown(sum(self.least))}; lower them")
         batches = np.concatenate([self.past.sum(axis=1), self._sizes()]).astype(np.int64)
         if all(isinstance(one, Pacing) for one in self.constraints):
-            return Schedule(batches, None)
+            return Schedule(batches, None, tuple(self.breaches))
         floors = np.zeros((len(batches), self.arms), np.int64)
         of_size = {size: self._floors(size) for size in set(batches.tolist())}
         for epoch in self.coming:
             floors[epoch] = of_size[batches[epoch]]
             if floors[epoch].sum() > batches[epoch]:
-                raise _Infeasible(
+                self._breach(
                     f"in whole units the least shares need {floors[epoch].sum():,} of the "
-                    f"{batches[epoch]:,} in epoch {epoch + 1}; lower them, or use larger batches"
+                    f"{batches[epoch]:,} in epoch {epoch + 1}; lower them, or use larger batches",
+                    "Too few units are left for `coverage`, so its shares are rounded down.",
                 )
+                floors[epoch] = [int(share * int(batches[epoch])) for share in self.least]
         failures = []
         for arm in self._fallbacks():
-            try:
-                return Schedule(batches, self._limits(batches, floors, arm))
-            except _Infeasible as error:
-                failures.append(error)
-        raise failures[0]
+            limits, failure = self._limits(batches, floors, arm)
+            if failure is None:
+                return Schedule(batches, limits, tuple(self.breaches))
+            failures.append((limits, failure))
+        limits, failure = min(failures, key=lambda pair: pair[1].overrun)
+        if not len(self.past):
+            raise failure
+        note = f"A budget cannot be kept, so this plan spends the least that it can: {failure}."
+        return Schedule(batches, limits, (*self.breaches, note))
+
+    def _breach(self, cause: str, note: str) -> None:
+        if not len(self.past):
+            raise _Infeasible(cause)
+        self.breaches += [note] * (note not in self.breaches)
 
     def _floors(self, size: int) -> np.ndarray:
         return np.array([math.ceil(share * size) for share in self.least])
@@ -147,13 +164,18 @@ class _Planner:
         )
         left = self.pacings[0].total - int(self.past.sum())
         if left < len(most):
-            raise _Infeasible(f"{left:,} units are left for {len(most)} epochs; raise the total")
-        if left > most.sum():
-            raise _Infeasible(
-                f"{left:,} units are to be placed, and the epochs can take {most.sum():,}; "
-                "lower the total, or raise the batch"
+            self._breach(
+                f"{left:,} units are left for {len(most)} epochs; raise the total",
+                f"The data show {self.past.sum():,} units, and the total of `pacing` is "
+                f"{self.pacings[0].total:,}, so some batches are empty. Raise it to go on.",
             )
-        sizes = np.zeros_like(most)
+        if left > most.sum():
+            self._breach(
+                f"{left:,} units are to be placed, and the epochs can take {most.sum():,}; "
+                "lower the total, or raise the batch",
+                f"Even with full batches, `pacing` will fall short by {left - most.sum():,}.",
+            )
+        sizes, left = np.zeros_like(most), max(left, 0)
         for done, epoch in enumerate(np.argsort(most, kind="stable")):
             sizes[epoch] = min(most[epoch], left // (len(most) - done))
             left -= sizes[epoch]
@@ -177,12 +199,16 @@ class _Planner:
         caps = _UNLIMITED if budget.per_epoch is None else budget.per_epoch
         return _decimals(np.full(self.problem.epochs, caps, float))
 
-    def _limits(self, batches: np.ndarray, floors: np.ndarray, arm: int) -> Limits:
+    def _limits(
+        self, batches: np.ndarray, floors: np.ndarray, arm: int
+    ) -> tuple[Limits, _Infeasible | None]:
+        """With `arm` as the fallback, and the budget that its plan oversteps the most."""
         plan = floors.copy()
         plan[:, arm] += batches - floors.sum(axis=1)
         plan[: len(self.past)] = self.past
         rows = [self._room(*pair, plan, arm) for pair in zip(self.budgets, self.costs, strict=True)]
         costs, slack, caps = (np.array([row[i] for row in rows], float) for i in range(3))
+        failure = max((row[3] for row in rows if row[3]), key=lambda f: f.overrun, default=None)
         # The fallback is one more chance to fail, unless it is all control.
         risky = any(share for other, share in enumerate(self.least) if other != arm)
         conditions = tuple(
@@ -191,35 +217,29 @@ class _Planner:
             if not isinstance(one, Counted)
         )
         for one in conditions:
-            if isinstance(one, Quality) and not len(self.past):
+            if isinstance(one, Quality) and not len(self.past) and not failure:
                 self._check_quality(one, plan / batches[:, None])
         caps = caps.reshape(-1, len(batches)).T
-        return Limits(floors, costs.reshape(-1, self.arms), slack, caps, conditions, arm)
+        capped = any(budget.per_epoch is not None for budget in self.budgets)
+        costs = costs.reshape(-1, self.arms)
+        return Limits(floors, costs, slack, caps, conditions, arm, capped), failure
 
     def _room(self, budget: Budget, costs: np.ndarray, plan: np.ndarray, arm: int) -> tuple:
-        """A budget's costs, total and caps beyond the fallback plan's, safe to use in float32."""
+        """A budget's costs, total and caps beyond the fallback plan's, safe to use in float32.
+
+        Last comes the reason why that plan oversteps it, if it does.
+        """
         spending, done = plan.astype(object) @ costs, len(self.past)
-        how = "the cheapest allowed plan"
-        if costs[arm] > costs.min():
-            how = "the plan that favours the " + (
-                "control" if self.qualities else "arm that is cheapest overall"
-            )
         slack = _decimal(_UNLIMITED if budget.total is None else budget.total) - spending.sum()
+        caps, failure = self._caps(budget) - spending, None
+        over = [epoch for epoch in self.coming if caps[epoch] < 0]
         if slack < 0 and self.coming:
-            spent = f", of which the data show {_shown(spending[:done].sum())} as spent" * (
-                done > 0
-            )
-            raise _Infeasible(
-                f"{how} costs {_shown(spending.sum())}{spent}, and the total is "
-                f"{_shown(budget.total)}; raise it, or ask for less"
-            )
-        caps = self._caps(budget) - spending
-        for epoch in self.coming:
-            if caps[epoch] < 0:
-                raise _Infeasible(
-                    f"in epoch {epoch + 1} {how} costs {_shown(spending[epoch])}, and the cap is "
-                    f"{_shown(caps[epoch] + spending[epoch])}; raise it, or ask for less"
-                )
+            spent = f", of which the data show {_shown(spending[:done].sum())} as spent"
+            limit = f"{spent * (done > 0)}, and the total"
+            failure = self._overstepped(costs, arm, spending.sum(), slack, "", limit)
+        elif over:
+            where, limit = f"in epoch {over[0] + 1} ", ", and the cap"
+            failure = self._overstepped(costs, arm, spending[over[0]], caps[over[0]], where, limit)
         extra = costs - costs[arm]
         unit = Fraction(2) ** math.frexp(np.abs(extra).max())[1]
         extra, most = extra / unit, int(plan[done:].sum())
@@ -232,7 +252,20 @@ class _Planner:
             if min(extra) < 0 and min(room[done:]) < rounding * most:
                 extra = np.maximum(extra, 0)
             room = np.maximum(room - rounding * (most if min(extra) < 0 else room), 0)
-        return extra, room[-1], room[:-1]
+        return extra, room[-1], room[:-1], failure
+
+    def _overstepped(
+        self, costs: np.ndarray, arm: int, cost: Fraction, left: Fraction, where: str, limit: str
+    ) -> _Infeasible:
+        how, verb, rule = "the cheapest allowed plan", "conflict", ""
+        if costs[arm] > costs.min():
+            how, verb = "that plan", "leave no fallback"
+            rule = (
+                f"{'the control' if self.qualities else 'one arm'} must be able to take all the "
+                "units beyond the least shares, even if a mixture of arms would fit, but "
+            )
+        cause = f"{rule}{where}{how} costs {_shown(cost)}{limit} is {_shown(cost + left)}"
+        return _Infeasible(f"{cause}; raise it, or ask for less", float(-left / cost), verb)
 
     def _check_quality(self, quality: Quality, shares: np.ndarray) -> None:
         if not self.problem.priors or self.problem.segments:

@@ -11,6 +11,7 @@ from jaxbandits.kernels.arrays import materialise, one_hot, positions
 from jaxbandits.settings.batched.constraints import Constraint, Quality
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.rounding import whole_units
+from jaxbandits.settings.batched.spending import room_of
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.solvers.region import Region, Shares, nearest, within
 
@@ -33,6 +34,7 @@ class Limits(eqx.Module):
     # Those that depend on the posterior.
     conditions: tuple[Constraint, ...]
     fallback: int = eqx.field(static=True)
+    capped: bool = eqx.field(static=True)  # whether any budget has `per_epoch`
 
     def cost_of(self, free_units: Array) -> Float[Array, " budgets"]:
         return (self.costs * free_units[None]).sum(axis=1)
@@ -55,10 +57,7 @@ def allowed(data: Any, planned: Bool[Array, " epochs"], coming: Posterior | None
     units = jnp.maximum(jnp.where(planned, batches, 0).sum(axis=0), 1)
     least = materialise(jnp.where(planned[:, None], floors, 0).sum(axis=0) / units)
     weight = data.goal.segment_shares(least)[None]
-    free = jnp.where(data.remaining, batches - floors.sum(axis=1), 0)
-    part = jnp.where(planned, free, 0).sum(axis=0) / jnp.maximum(free.sum(axis=0), 1)
-    caps = jnp.where(planned[:, None], limits.caps, 0).sum(axis=0)
-    room = jnp.minimum(limits.slack * part, caps) / units
+    room = room_of(data, planned) / units
 
     def excess(shares: Shares) -> Array:
         spending = limits.cost_of((shares * weight).sum(axis=1) - least) - room

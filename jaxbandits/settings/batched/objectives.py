@@ -207,9 +207,10 @@ class Guardrail(BestArm):
         sign = -1 if self.lower_is_better else 1
         return lifts[:, 0], sign * lifts[:, self.metric] + self.tolerance / unit
 
-    def _worth(self, table: Array, doubt: Array | float, goal: Goal) -> Array:
+    def _worth(self, table: Array, doubt: Array | float, goal: Goal, tie: float = 0.0) -> Array:
         lift, margin = self.margins(table, goal.unit[self.metric])
-        return jnp.where(lift > 0, lift * erf(margin * lax.rsqrt(2 * doubt + 1e-30)), lift)
+        kept = erf(margin * lax.rsqrt(2 * doubt + 1e-30))
+        return jnp.where(lift > 0, lift * jnp.where(jnp.abs(kept) < tie, tie, kept), lift)
 
     def _variance(self, posterior: Posterior) -> Array:
         return posterior.overall(self.metric).contrast_variance(jnp.int32(self.control))
@@ -226,7 +227,8 @@ class Guardrail(BestArm):
 
     def scores(self, estimates: Array, now: Posterior | None, goal: Goal) -> Array:
         table = Objective.scores(self, estimates, now, goal)
-        return self._worth(table, 0.0 if now is None else self._variance(now), goal)
+        # Arms that lie on the guardrail keep it, and go by their lifts rather than by rounding.
+        return self._worth(table, 0.0 if now is None else self._variance(now), goal, tie=1e-3)
 
     def worths(self, truth: np.ndarray, goal: Goal) -> np.ndarray:
         lift, margin = self.margins(truth)

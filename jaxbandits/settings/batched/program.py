@@ -13,6 +13,7 @@ from jaxbandits.settings.batched.beliefs import Belief, forecast, posterior_of
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.limits import allowed
 from jaxbandits.settings.batched.objectives import BestArm
+from jaxbandits.settings.batched.spending import equal_spending
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.solvers.maxima import expected_maximum, normal_points
 from jaxbandits.solvers.region import Region, Shares, ascend_within, nearest
@@ -49,7 +50,7 @@ class Program:
         self.even = ones * jnp.ones_like(weight) / data.arms
         if self.goal.limits is not None:
             self.region = allowed(data, planned, self.coming)
-            self.even = nearest(self.region, self.even)
+            self.even = nearest(self.region, equal_spending(data, planned, self.region))
 
     @property
     def smooth(self) -> bool:

@@ -153,7 +153,7 @@ class Batched(Setting[BatchedProblem]):
             prior_sd = problem.prior_table("sd", laws.arms)[..., None] / unit
         batches, goal = problem.batches, None
         if not problem.plain:
-            batches, limits = schedule(problem, laws.arms)
+            batches, limits, _ = schedule(problem, laws.arms)
             goal = make_goal(problem, limits, unit, None if sigma is None else sigma[0], prior_sd)
 
         def squeezed(table: Any, keep: bool) -> Any:

@@ -51,6 +51,14 @@ def test_rho_saves_13_percent_on_the_top_three_under_coverage_and_a_budget(run):
     assert (10 * units[:, :, 0] >= BATCHES).all() and (units.sum(axis=1) @ COSTS <= 2000).all()
 
 
+def test_rho_buys_its_units_where_the_caps_have_room(run):
+    budget = {"kind": "budget", "costs": [0, 1, 1], "per_epoch": 300}
+    problem = {"epochs": 2, "batch": [500, 20_000], "prior": PRIOR, "constraints": [budget]}
+    instance = OFFERS | {"means": DRAW | {"arms": 3}}
+    units = allocations(run(batched(PLANNERS[1:], [instance], 2, problem, **RECORD)).runs)
+    assert (np.abs(units[:, 0, 1:].sum(axis=1) - 295) <= 5).all()
+
+
 def test_rho_beats_static_on_a_mix_while_quality_and_pacing_hold(run):
     objective = {"name": "mixed", "population": 20_000}
     problem = BASE | {"objective": objective, "constraints": [QUALITY, PACING]}

@@ -12,6 +12,7 @@ from jaxbandits.settings.batched.beliefs import Belief
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.policy import BayesianPolicy
 from jaxbandits.settings.batched.program import Program
+from jaxbandits.settings.batched.spending import for_this_epoch
 from jaxbandits.solvers.maxima import Normal, expected_maximum, normal_points
 from jaxbandits.solvers.simplex import ascend
 
@@ -35,7 +36,7 @@ class RHO(BayesianPolicy):
     def split(
         self, belief: Belief, memory: Any, data: Experiment, rng: Stream
     ) -> tuple[Array, Any]:
-        return self.plan(belief, data), memory
+        return _coming(self.plan(belief, data), data, self.horizon(data)), memory
 
     @property
     def spread_equally(self) -> Array | float:
@@ -104,4 +105,12 @@ class Static(RHO):
         self, belief: Belief, memory: Array, data: Experiment, rng: Stream
     ) -> tuple[Array, Array]:
         shares = lax.cond(data.epoch == 0, lambda: self.plan(belief, data), lambda: memory)
-        return shares, shares
+        return _coming(shares, data, jnp.ones_like(data.remaining)), shares
+
+
+def _coming(shares: Array, data: Experiment, planned: Array) -> Array:
+    if data.goal is None:
+        return shares
+    if data.segmented:
+        return for_this_epoch(shares, data, planned)
+    return for_this_epoch(shares[:, None], data, planned)[:, 0]
