@@ -58,7 +58,8 @@ def for_this_epoch(shares: Shares, data: Any, planned: Bool[Array, " epochs"]) -
     rate = limits.cost_of(overall) / (overall.sum(axis=0) + _TINY)
     each = _levelled(rate * free.sum(axis=0), free[:, None], limits.caps)
     factor = each[data.epoch] / (rate * free[data.epoch] + _TINY)
-    costly = (limits.costs > 0) & (rate > 0)[:, None]
+    pinched = ((each >= limits.caps) & (free[:, None] > 0)).any(axis=0) & (rate > 0)
+    costly = (limits.costs > 0) & pinched[:, None]
     paid = costly.any(axis=0)
     scale = jnp.where(paid, jnp.where(costly, factor[:, None], jnp.inf).min(axis=0), 0)
     # Arms are compared within an epoch, so the others keep their equal shares, or the plan's.
