@@ -160,7 +160,7 @@ def _trade(summary: pd.DataFrame, populations: dict[str, Any], looks: Looks) -> 
         if np.ptp(own["during"]) > 0.05 * np.ptp(points["during"]):
             for _, point in own.iterrows():
                 size = point["population"]
-                label = cell(size) if np.isfinite(size) else "only after"
+                label = f"{size:,.0f}" if np.isfinite(size) else "only after"
                 place = point["during"], point["after"]
                 axes.annotate(label, place, (5, 5), textcoords="offset points", fontsize=8)
     add_legend(axes, lines, variants)
