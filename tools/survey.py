@@ -3,7 +3,8 @@
     python tools/survey.py [PART ...]
 
 The parts are each setting's name, for its policies; and families, questions, objectives, bounds,
-sizes and start-up. Times are CPU nanoseconds for each arm and pull (for each arm and epoch in the
+sizes, analysis, mixed-arms and start-up.
+Times are CPU nanoseconds for each arm and pull (for each arm and epoch in the
 batched setting), without compiling. A star marks over 10 times the column's median.
 """
 
@@ -181,6 +182,52 @@ def sizes() -> pd.DataFrame:
     return pd.DataFrame(rows).T.round(1)
 
 
+def analysis() -> pd.DataFrame:
+    """Seconds for a million rows of 20 policies."""
+    rows, table = {}, suite("regret", "ucb", 5, horizon=100)
+    table["policies"][0]["sweep"] = {"alpha": np.linspace(0.1, 2, 20).tolist()}
+    drawn = {"family": "bernoulli", "means": {"draw": "uniform", "arms": 5}, "count": 1000}
+    listed = [instance("regret", 5, seed=seed) | {"name": str(seed)} for seed in range(1000)]
+    for name, instances, runs in (
+        ("one instance", listed[:1], 50_000), ("1,000 in one table", [drawn], 50),
+        ("1,000 tables", listed, 50),
+    ):  # fmt: skip
+        with tempfile.TemporaryDirectory() as out:
+            own = table | {"instances": instances, "runs": runs}
+            jaxbandits.run(own, out, shard=(0, 1), progress=False)
+            rows[name] = {
+                "summary": seconds(lambda: jaxbandits.Results(out).summary),
+                "leaderboard": seconds(lambda: jaxbandits.Results(out).leaderboard),
+                "report": seconds(lambda: jaxbandits.report(out)),
+            }
+    return pd.DataFrame(rows).T.round(1)
+
+
+def mixed_arms() -> pd.DataFrame:
+    """Seconds, with an empty cache, for 200 instances of 2 to 20 arms."""
+    rows = {}
+    for setting, own in SETTINGS.items():
+        table = suite(setting, "uniform", 20)
+        table["instances"] = [
+            instance(setting, 2 + n % 19, seed=n) | {"name": str(n)} for n in range(200)
+        ]
+        table["policies"] = [{"name": list(own.policies)[-1]}]
+        with tempfile.TemporaryDirectory() as scratch:
+            path, cache = Path(scratch, "suite.toml"), Path(scratch, "cache")
+            path.write_text(tomli_w.dumps(table))
+            whole = seconds(
+                functools.partial(
+                    command, "run", path, "--out", path.with_suffix(""), cache=str(cache)
+                )
+            )
+            compiled = len(list(cache.glob("*advance*-cache")))
+            rows[f"{setting}, {table['policies'][0]['name']}"] = {
+                "seconds": round(whole, 1),
+                "compilations": compiled,
+            }
+    return pd.DataFrame(rows).T
+
+
 def start_up() -> pd.DataFrame:
     """Seconds."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -199,7 +246,7 @@ def start_up() -> pd.DataFrame:
 PARTS = {name: functools.partial(policies, name) for name in SETTINGS}
 PARTS |= {
     part.__name__.replace("_", "-"): part
-    for part in (families, questions, objectives, bounds, sizes, start_up)
+    for part in (families, questions, objectives, bounds, sizes, analysis, mixed_arms, start_up)
 }
 
 if __name__ == "__main__":

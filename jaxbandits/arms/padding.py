@@ -28,7 +28,7 @@ def pad(tree: Tree, width: int) -> Tree:
     def one(node: Any) -> Any:
         if hasattr(node, "padded"):
             return node.padded(width)
-        if not isinstance(node, np.ndarray) or node.ndim < 2:
+        if not isinstance(node, np.ndarray) or node.ndim < 2 or node.shape[-2] == width:
             return node
         return node.take(np.arange(width), axis=-2, mode="clip")
 

@@ -14,6 +14,8 @@ _MOST_BYTES = 2**28
 
 def keep_compiled_code() -> None:
     """Points JAX at a cache for this kind of processor, unless the user has chosen one."""
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = platformdirs.user_cache_path("jaxbandits") / "compiled" / _processor()
@@ -23,7 +25,6 @@ def keep_compiled_code() -> None:
         _drop_unfinished(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _drop_unfinished(folder: Path) -> None:
