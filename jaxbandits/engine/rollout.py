@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, export, lax
-from jax.sharding import SingleDeviceSharding
 
 from jaxbandits.engine.episode import Episode
 from jaxbandits.kernels.tables import is_table
@@ -141,7 +140,7 @@ class Rollout:
 
     def _on(self, device: Any) -> tuple[Any, Any]:
         def build(function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...]) -> Any:
-            place = SingleDeviceSharding(device)
+            place = jax.sharding.make_single_device_sharding(device)
             jitted = jax.jit(
                 function,
                 in_shardings=place,
