@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -195,6 +197,8 @@ class Rollout:
         return results
 
 
+# About half of what Linux allows by default.
+_MOST_MAPS = 35_000
 _rollouts: dict[Hashable, Rollout] = {}
 _locks: dict[Hashable, threading.Lock] = {}
 
@@ -202,13 +206,25 @@ _locks: dict[Hashable, threading.Lock] = {}
 def _compiled(flat: _Flat, width: int, code: str) -> Rollout:
     key = flat.key(width), code
     with _locks.setdefault(key, threading.Lock()):
-        if key not in _rollouts:
-            _rollouts[key] = Rollout(flat.skeleton, flat.block(0, width))
-    return _rollouts[key]
+        rollout = _rollouts.pop(key, None)
+        if rollout is None:
+            _make_room()
+            rollout = Rollout(flat.skeleton, flat.block(0, width))
+        _rollouts[key] = rollout  # the last in order is the last used
+    return rollout
+
+
+def _make_room() -> None:
+    """Each rollout takes hundreds of memory maps, and XLA crashes when Linux grants no more."""
+    with contextlib.suppress(OSError):
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPS:
+            for key in list(_rollouts)[: len(_rollouts) // 3]:
+                _rollouts.pop(key, None)
+            gc.collect()
 
 
 def compile_episode(episode: Episode, width: int, code: str = "") -> Rollout:
-    """The rollout for episodes of this shape. Each shape is compiled once in a process.
+    """The rollout for episodes of this shape. A process keeps the latest hundred or so.
 
     `code` tells apart versions of a user's class that is redefined in place.
     """

@@ -28,9 +28,9 @@ def test_arm_counts_share_a_compilation_and_match_the_unpadded_policy(run, name,
     ]
     suite = batched([{"name": policy}], instances, 200, setting.probe_problem, setting=name)
     run(suite | {"instances": instances[1:]})
-    before = len(rollout._rollouts)
+    before = set(rollout._rollouts)
     padded = np.stack(run(suite).runs["pulls"][:200])
-    assert len(rollout._rollouts) == before
+    assert not rollout._rollouts.keys() - before
     plain = type("Plain", (setting.policies[policy],), {"runs_last": True, "unit_free": True})
     own = run(suite | {"instances": instances[:1], "policies": [{"name": plain}]}).runs["pulls"]
     assert (padded == np.stack(own)).all(axis=1).mean() > 0.95

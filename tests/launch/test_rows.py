@@ -1,5 +1,7 @@
 """A row depends on the seed, its instance, its policy, its problem and its run number alone."""
 
+import sys
+
 import jax
 import numpy as np
 import pandas as pd
@@ -59,6 +61,18 @@ def test_the_callers_state_is_untouched_and_ignored(run):
 
 def test_instances_of_one_shape_and_float_sweeps_compile_once(run):
     policy = {"name": "successive_elimination", "sweep": {"delta": [0.1, 0.2, 0.3]}}
-    before = len(rollout._rollouts)
+    before = set(rollout._rollouts)
     run(batched([policy], [DRAWN | {"count": 40}], 3, {"epochs": 11, "sweep": {"batch": [10, 20]}}))
-    assert len(rollout._rollouts) == before + 1
+    assert len(rollout._rollouts.keys() - before) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's memory maps")
+def test_old_rollouts_make_room_without_changing_rows(run, monkeypatch):
+    suite = batched(problem={"batch": 60, "sweep": {"epochs": [2, 3, 4, 5]}})
+    plain = run(suite).runs
+    monkeypatch.setattr(rollout, "_rollouts", {})
+    monkeypatch.setattr(rollout, "_MOST_MAPS", 0)
+    monkeypatch.setattr("jaxbandits.launch.workers.core_count", lambda: 1)
+    same(run(suite).runs, plain)
+    run(batched(problem={"batch": 60, "epochs": 9}))
+    assert len(rollout._rollouts) < 5

@@ -120,11 +120,12 @@ def _cuts(truth: Truth, weights: Array) -> Array:
 def _compiled(function: Any, truth: Truth, *arguments: Any) -> Any:
     arrays, rest = eqx.partition(truth, eqx.is_array)
     leaves, structure = jax.tree.flatten(rest)
-    return _jitted(function, structure, tuple(leaves))(arrays, *arguments)
+    return _jitted(function, structure, tuple(leaves), truth.means.shape)(arrays, *arguments)
 
 
-@functools.lru_cache(maxsize=64)
-def _jitted(function: Any, structure: Any, leaves: tuple[Any, ...]) -> Any:
+# Few are kept, one for each shape, since a process has only so many memory maps for them.
+@functools.lru_cache(maxsize=16)
+def _jitted(function: Any, structure: Any, leaves: tuple[Any, ...], shape: Any) -> Any:
     rest = jax.tree.unflatten(structure, leaves)
     return jax.jit(
         lambda arrays, *more: function(eqx.combine(arrays, rest), *more),
