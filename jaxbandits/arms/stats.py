@@ -1,7 +1,7 @@
 """What has been seen of each arm so far."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -12,13 +12,12 @@ from jaxtyping import Float, Int
 from jaxbandits.arms import empirical
 from jaxbandits.arms.bounded import Bounded
 from jaxbandits.arms.families import Bernoulli, Family
-from jaxbandits.arms.padding import only_real
+from jaxbandits.arms.padding import HOPELESS, WithSpares
 from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick
 from jaxbandits.kernels.streams import Stream
 
 # What a policy may ask to have kept.
 KEPT = ("variance", "histogram", "windows")
-_HOPELESS = -1e30
 
 
 class Sum(NamedTuple):
@@ -79,7 +78,7 @@ class Tally(NamedTuple):
         return Tally(self.pulls, rewards, squares, cells)
 
 
-class ArmStats(eqx.Module):
+class ArmStats(eqx.Module, WithSpares):
     """All that a policy may know when it chooses. Arrays have the arms on axis 0."""
 
     tally: Tally
@@ -87,19 +86,12 @@ class ArmStats(eqx.Module):
     # The pulls made so far, and in all.
     time: Int[Array, ""]
     horizon: Int[Array, ""]
-    arm_count: int = eqx.field(static=True)
+    arms: int = eqx.field(static=True)
     # How many of the arms are not spare ones. Users' policies get no spare ones, and None here.
     real: Int[Array, ""] | None = None
 
     def __len__(self) -> int:
-        return self.arm_count
-
-    @property
-    def size(self) -> Any:
-        return len(self) if self.real is None else self.real
-
-    def masked(self, values: Array, filler: Any) -> Array:
-        return only_real(self.real, values, filler)
+        return self.arms
 
     @property
     def count(self) -> Float[Array, " arms"]:
@@ -113,7 +105,7 @@ class ArmStats(eqx.Module):
     def mean(self) -> Float[Array, " arms"]:
         """The mean reward; 0 before the first pull."""
         mean = self.total / jnp.maximum(self.count, 1)
-        return self.masked(jnp.minimum(mean, 1) if self.family.bounded else mean, _HOPELESS)
+        return self.masked(jnp.minimum(mean, 1) if self.family.bounded else mean, HOPELESS)
 
     @property
     def variance(self) -> Float[Array, " arms"]:
@@ -174,7 +166,7 @@ class ArmStats(eqx.Module):
             return jnp.take_along_axis(values, arm[(None,) * (axis + 1)], axis, mode="clip")
 
         tally, family = jax.tree.map(own, (self.tally, self.family))
-        return ArmStats(tally, family, self.time, self.horizon, self.arm_count, self.real)
+        return ArmStats(tally, family, self.time, self.horizon, self.arms, self.real)
 
     def law(self) -> tuple[Array, Array]:
         """`histogram`, with shares for counts."""

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxbandits.arms.laws import StationaryLaws
-from jaxbandits.arms.padding import only_real, pad, padded_arms
+from jaxbandits.arms.padding import WithSpares, only_real, pad, padded_arms
 from jaxbandits.arms.stats import ArmStats, Tally
 from jaxbandits.engine.episode import Either, Luck
 from jaxbandits.engine.policy import Policy, call
@@ -64,7 +64,7 @@ class Position(NamedTuple):
     faulty: Bool[Array, " lanes"]
 
 
-class Bandit(eqx.Module):
+class Bandit(eqx.Module, WithSpares):
     policy: Any
     laws: StationaryLaws
     horizon: Int[Either, ""]
@@ -82,10 +82,6 @@ class Bandit(eqx.Module):
         return cls(
             policy, pad(laws, width), np.int32(horizon), luck.rewards, luck.policy, width, real
         )
-
-    @property
-    def size(self) -> Any:
-        return self.arms if self.real is None else self.real
 
     def start(self) -> Position:
         lanes, tally = self.reward_key.shape[-1], self.empty_tally()

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
+from jaxbandits.arms.padding import only_real
 from jaxbandits.kernels.arrays import leading, materialise
 from jaxbandits.solvers.simplex import adam, falling
 
@@ -32,6 +33,12 @@ class Region(NamedTuple):
     weight: Float[Array, "1 groups ..."]  # each group's part of the whole
     # At most zero for each constraint that the shares meet. None if there is only `least`.
     excess: Callable[[Shares], Float[Array, "constraints ..."]] | None
+    real: Array | None = None  # the arms after so many are spare, and get nothing
+
+    @property
+    def equal_shares(self) -> Shares:
+        ones = only_real(self.real, jnp.ones_like(self.least * self.weight), 0)
+        return ones / ones.sum(axis=0)
 
 
 class _Push(NamedTuple):
@@ -63,7 +70,7 @@ def nearest(region: Region, weights: Shares) -> Shares:
         scaled = wanted * lax.fori_loop(0, _RAISINGS, raise_more, jnp.ones_like(wanted[0]))
         return jnp.maximum(scaled, region.least), jnp.where(scaled < region.least, 0, scaled)
 
-    logits = jnp.log(weights / weights.max(axis=0) + _LEAST_WEIGHT)
+    logits = jnp.log(only_real(region.real, weights / weights.max(axis=0) + _LEAST_WEIGHT, 0))
     if region.excess is not None:
         push = _settle(region, shape, logits, _first_push(region, shape(logits)[0]))
         logits = _restored(region, shape, logits - push.tilt)
@@ -112,7 +119,7 @@ def ascend_within(
             push = _tighten(region, shape, logits, push)[0]
         return (logits, push, moments), None
 
-    logits, push = jnp.zeros_like(even), None
+    logits, push = only_real(region.real, jnp.zeros_like(even), -jnp.inf), None
     if region.excess is not None:
         push = _settle(region, shape, logits, _first_push(region, even))
     start = (logits, push, optimiser.init(logits))
@@ -130,6 +137,7 @@ def _linearised(region: Region, shares: Shares) -> tuple[Array, Array]:
     excess, pull_back = jax.vjp(region.excess, shares)
     rows = leading(jnp.eye(len(excess)), excess[None]) * jnp.ones_like(excess)
     slopes = jax.vmap(pull_back)(rows)[0] / region.weight
+    slopes = jax.vmap(lambda slope: only_real(region.real, slope, slope[:1]))(slopes)
     slopes -= slopes.min(axis=1, keepdims=True)
     unit = jnp.maximum(slopes.max(axis=(1, 2)), 1e-6 * jnp.abs(excess)) + _TINY
     return excess / unit, materialise(slopes / unit[:, None, None])

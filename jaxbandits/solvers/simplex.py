@@ -12,11 +12,6 @@ from jaxtyping import Float
 Shares = Float[Array, "arms ..."]
 
 
-def to_shares(logits: Shares, floor: Array | float) -> Shares:
-    """A softmax, after the fraction `floor` has been spread equally."""
-    return floor / len(logits) + (1 - floor) * jax.nn.softmax(logits, axis=0)
-
-
 def adam() -> Any:
     return optax.scale_by_adam(b1=0.5, b2=0.9, eps=1e-5)
 
@@ -27,17 +22,22 @@ def falling(steps: int) -> Float[Array, " steps"]:
 
 def ascend(
     value: Callable[[Shares, Array], Array],
-    logits: Shares,
+    even: Shares,
     floor: Array | float,
     noise: Float[Array, "steps ..."],
     learning_rate: Array | float,
 ) -> Shares:
     """The shares after one Adam step on `value(shares, noise[step])` for each step.
 
+    They start at `even`, which also splits the fraction `floor` throughout.
     `value` should be of order one. The rate falls linearly, so that the noise averages out.
     """
-    optimiser = adam()
-    slope = jax.grad(lambda logits, noise: value(to_shares(logits, floor), noise).sum())
+    optimiser, logits = adam(), jnp.where(even > 0, 0.0, -jnp.inf).astype(even.dtype)
+
+    def to_shares(logits: Shares) -> Shares:
+        return floor * even + (1 - floor) * jax.nn.softmax(logits, axis=0)
+
+    slope = jax.grad(lambda logits, noise: value(to_shares(logits), noise).sum())
 
     def step(state: tuple[Array, Any], inputs: tuple[Array, Array]) -> tuple[Any, None]:
         (logits, moments), (noise, decay) = state, inputs
@@ -45,4 +45,4 @@ def ascend(
         return (logits + learning_rate * decay * direction, moments), None
 
     (logits, _), _ = lax.scan(step, (logits, optimiser.init(logits)), (noise, falling(len(noise))))
-    return to_shares(logits, floor)
+    return to_shares(logits)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from jaxbandits.arms.padding import HOPELESS
 from jaxbandits.kernels.matrices import diagonal_matrix
 from jaxbandits.settings.batched.contextual import Contextual, believe_in_context
 from jaxbandits.settings.batched.experiment import Experiment
@@ -65,6 +66,9 @@ def updated(time_effects: TimeEffects, scales: Any, data: Experiment) -> tuple[A
 
 
 def posterior_of(law: Normal, data: Experiment) -> Posterior:
+    """The models keep spare arms apart from the rest. Here they are put out of the running."""
+    mean = data.masked(law.mean.reshape(data.arms, -1, *law.mean.shape[1:]), HOPELESS)
+    law = Normal(mean.reshape(law.mean.shape), law.factor)
     return Posterior(law, data.arms, data.goal.segments if data.goal else ())
 
 
@@ -102,5 +106,5 @@ def _components(data: Any) -> Experiment:
     variance = pairs.sum(axis=(3, 4))
     return Experiment(
         data.epoch, batches, units, means, variance, prior_mean, prior_sd, False, data.pending,
-        None, data.goal,
+        None, data.goal, data.real,
     )  # fmt: skip

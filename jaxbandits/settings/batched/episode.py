@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, UInt32
 
+from jaxbandits.arms.padding import WithSpares
 from jaxbandits.engine.episode import Either, Episode
 from jaxbandits.engine.policy import call
 from jaxbandits.kernels.arrays import materialise, positions
@@ -42,7 +43,7 @@ class State(NamedTuple):
     watched: Any = None
 
 
-class BatchedEpisode(Episode):
+class BatchedEpisode(Episode, WithSpares):
     """Tables have an axis of columns if there are several metrics, or segments."""
 
     policy: BatchedPolicy
@@ -56,6 +57,11 @@ class BatchedEpisode(Episode):
     policy_key: UInt32[Either, "2 lanes"]
     goal: Goal | None = None
     delay: int = 0
+    real: Int[Either, ""] | None = None
+
+    @property
+    def arms(self) -> int:
+        return self.true_means.shape[1]
 
     @property
     def has_metrics(self) -> bool:
@@ -81,7 +87,7 @@ class BatchedEpisode(Episode):
         if whole:
             units, valid = split, split.sum(axis=0) == data.batch
         else:
-            split = split.astype(jnp.float32)
+            split = self.masked(split.astype(jnp.float32), 0)
             valid = (split.max(axis=0) > 0) & jnp.isfinite(split).all(axis=0)
         valid &= (split >= 0).all(axis=0)
         limits, slack = data.goal and data.goal.limits, state.slack
@@ -125,6 +131,8 @@ class BatchedEpisode(Episode):
         if scores.shape not in shapes:
             raise TypeError(f"recommend must return one score for each arm, as {shapes[0][:-1]}")
         scores, bits = scores.astype(jnp.float32), Stream(self.policy_key, _AFTER).bits()
+        # A real arm without data still comes before a spare one.
+        scores = self.masked(jnp.maximum(scores, jnp.finfo(jnp.float32).min / 2), -jnp.inf)
         if goal is None:
             choice = argmax(scores, bits)
             return {"units": state.units, "choice": choice, "faulty": state.faulty | (choice < 0)}
@@ -156,9 +164,9 @@ class BatchedEpisode(Episode):
         if self.has_metrics:
             units = jnp.broadcast_to(units[:, :, None], means.shape)
         if self.sigma is None:
-            guess = 0.5
+            guess: Any = 0.5
             if self.prior_mean is not None and not (self.goal and self.goal.segments):
-                guess = self.prior_mean.mean(axis=0)
+                guess = self.mean_over_arms(self.prior_mean)
             estimate = bernoulli_variance(units, means, jnp.clip(guess, 1e-6, 1 - 1e-6))
             variance = jnp.broadcast_to(estimate, units.shape)
         else:
@@ -169,7 +177,8 @@ class BatchedEpisode(Episode):
         if goal is not None and goal.limits is not None:
             limits = dataclasses.replace(goal.limits, slack=state.slack)
             goal = dataclasses.replace(goal, limits=limits)
-        return experiment_from(state.epoch, self.batches, cells, self.sigma is None, pending, goal)
+        binary = self.sigma is None
+        return experiment_from(state.epoch, self.batches, cells, binary, pending, goal, self.real)
 
 
 def _watch(_: BatchedPolicy, scales: Any, data: Experiment) -> tuple[Any, Any]:

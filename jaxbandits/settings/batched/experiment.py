@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from jaxbandits.arms.padding import WithSpares
 from jaxbandits.engine.episode import Either
 from jaxbandits.kernels.arrays import leading, positions
 
@@ -55,7 +56,7 @@ class Cells(NamedTuple):
         )
 
 
-class Experiment(eqx.Module):
+class Experiment(eqx.Module, WithSpares):
     """The design and the data so far. Rows from `epoch` on have no units yet."""
 
     epoch: Int[Array, ""]
@@ -73,6 +74,8 @@ class Experiment(eqx.Module):
     # With several metrics or segments. The tables above are then the first metric's, or totals.
     cells: Cells | None = None
     goal: Goal | None = None
+    # How many of the arms are not spare ones. Users' code gets no spare ones, and None here.
+    real: Int[Array, ""] | None = None
 
     @property
     def segmented(self) -> bool:
@@ -95,6 +98,10 @@ class Experiment(eqx.Module):
     def remaining(self) -> Bool[Array, " epochs"]:
         return positions(self.batches) >= self.epoch
 
+    @property
+    def all_arms(self) -> Bool[Array, " arms"]:
+        return self.masked(jnp.ones_like(self.units[0], bool), False)
+
     def average(self) -> tuple[Float[Array, " arms"], Float[Array, " arms"]]:
         """Each arm's plain average of its epoch means, and that average's variance.
 
@@ -110,9 +117,10 @@ def experiment_from(
     binary: bool,
     pending: Array | None,
     goal: Goal | None,
+    real: Array | None = None,
 ) -> Experiment:
     if goal is None or (goal.mixing is None and not goal.segments):
-        return Experiment(epoch, batches, *cells, binary, pending, None, goal)
+        return Experiment(epoch, batches, *cells, binary, pending, None, goal, real)
     units, means, variance, prior_mean, prior_sd = cells
     if goal.segments:
         # Fixed weights, so that giving an arm to the segments that do well does not flatter it.
@@ -124,9 +132,8 @@ def experiment_from(
         units, means, variance = units[:, :, 0], means[:, :, 0], variance[:, :, 0]
         if prior_mean is not None and prior_sd is not None:
             prior_mean, prior_sd = prior_mean[:, 0], prior_sd[:, 0]
-    return Experiment(
-        epoch, batches, units, means, variance, prior_mean, prior_sd, binary, pending, cells, goal
-    )
+    overall = Cells(units, means, variance, prior_mean, prior_sd)
+    return Experiment(epoch, batches, *overall, binary, pending, cells, goal, real)
 
 
 def bernoulli_variance(units: Any, means: Any, guess: Array | float) -> Float[Array, " arms"]:

@@ -1,9 +1,11 @@
 """Keeping a split within the constraints, in whole units, on the device."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
@@ -36,6 +38,12 @@ class Limits(eqx.Module):
     fallback: int = eqx.field(static=True)
     capped: bool = eqx.field(static=True)  # whether any budget has `per_epoch`
 
+    def with_arms(self, width: int) -> "Limits":
+        """On the host: with spare arms, which have no floor and no cost."""
+        more = ((0, 0), (0, width - self.floors.shape[1]))
+        floors, costs = np.pad(self.floors, more), np.pad(self.costs, more)
+        return dataclasses.replace(self, floors=floors, costs=costs)
+
     def cost_of(self, free_units: Array) -> Float[Array, " budgets"]:
         return (self.costs * free_units[None]).sum(axis=1)
 
@@ -64,7 +72,8 @@ def allowed(data: Any, planned: Bool[Array, " epochs"], coming: Posterior | None
         conditions = (condition_excess(one, shares, coming, data) for one in limits.conditions)
         return jnp.concatenate([spending, *conditions])
 
-    return Region(least[:, None], weight, excess if len(room) or limits.conditions else None)
+    limited = len(room) or limits.conditions
+    return Region(least[:, None], weight, excess if limited else None, data.real)
 
 
 def by_segment(shares: Shares, totals: Int[Array, " arms"], data: Any, uniform: Array) -> Array:
@@ -92,7 +101,8 @@ def place(
 
     def attempt(retreat: Array) -> tuple[Array, Array]:
         shares = (1 - retreat) * wanted + retreat * fallback
-        extra = whole_units((shares * region.weight).sum(axis=1) + 1e-30, free, uniform)
+        overall = data.masked((shares * region.weight).sum(axis=1) + 1e-30, 0)
+        extra = whole_units(overall, free, uniform)
         extra = materialise(jnp.where(retreat < 1, extra, free * (fallback[:, 0] > 0)))
         units = (floors + extra)[:, None]
         if data.segmented:

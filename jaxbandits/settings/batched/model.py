@@ -84,7 +84,7 @@ def believe(time_effects: TimeEffects, scales: Scales, data: Experiment) -> tupl
 
 def _open_to_untried(variance: Arms, data: Experiment) -> Arms:
     """An arm without data may lie as far out as any other has been seen to."""
-    return jnp.where(data.units.sum(axis=0) > 0, variance, variance.max(axis=0))
+    return jnp.where(data.units.sum(axis=0) > 0, variance, data.masked(variance, 0).max(axis=0))
 
 
 def _without_outliers(data: Experiment) -> Experiment:
@@ -109,7 +109,7 @@ def _drift(time_effects: TimeEffects, scales: Scales, data: Experiment) -> ByEpo
 
 def _noise(data: Experiment) -> Arms:
     """The variance of each arm's mean in one epoch, at equal shares."""
-    return data.variance.mean(axis=0) * data.arms / data.batches.astype(jnp.float32).mean(axis=0)
+    return data.variance.mean(axis=0) * data.size / data.batches.astype(jnp.float32).mean(axis=0)
 
 
 def _steady_offset(data: Experiment) -> Arms:
@@ -133,7 +133,7 @@ def _effect_variance(time_effects: TimeEffects, scales: Scales, data: Experiment
     # their differences.
     ranking = data.goal is None or not data.goal.sizes_matter
     narrowing = 4 * data.epochs if time_effects == "per_arm" and ranking else 1
-    return _noise(data).max(axis=0) / narrowing * scales.effect * scales.arm
+    return data.masked(_noise(data), 0).max(axis=0) / narrowing * scales.effect * scales.arm
 
 
 def moved(scale: Array, weight: float, squares: Array, freedom: Array) -> Array:
@@ -150,9 +150,10 @@ def _update(scales: Scales, data: Experiment, fit: Fit, variance: Arms, drift: B
     overall = moved(scales.drift, OVERALL_WEIGHT, arm_squares.sum(0), arm_freedom.sum(0))
     effect = scales.effect
     if data.prior_sd is None:
-        prior = 1 / variance
+        prior = data.masked(1 / variance, 0)
         left = prior * (1 / prior.sum(axis=0) + fit.contrast_variance(prior[None])[0])
-        effect_squares, effect_freedom = prior * fit.effect**2, jnp.maximum(1 - left, 0)
+        effect_squares = prior * fit.effect**2
+        effect_freedom = data.masked(jnp.maximum(1 - left, 0), 0)
         effect = moved(effect, OVERALL_WEIGHT, effect_squares.sum(0), effect_freedom.sum(0))
         arm_squares = arm_squares * scales.drift / overall + effect_squares * scales.effect / effect
         arm_freedom += effect_freedom

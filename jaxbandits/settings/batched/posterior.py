@@ -163,12 +163,13 @@ def fit_effects(data: Experiment, prior_mean: Arms, prior_variance: Arms, drift:
     weight = data.units / (data.variance + data.units * drift)
     results = centred(data.means - prior_mean[None], weight)
     # For differences between arms, the prior acts as one more epoch with an unknown level.
-    prior = 1 / prior_variance
+    prior = data.masked(1 / prior_variance, 0)
     pairs = cross(weight, _shares(weight)) + prior[:, None] * _shares(prior[None])
     pairs = jnp.where(diagonal_matrix(jnp.ones_like(prior)) > 0, 0, pairs)
     own = pairs.sum(axis=0) if data.arms > 1 else prior
     # Pinning a weighted mean of the effects changes no difference, and conditions the matrix well.
-    root = roots(diagonal_matrix(own) - pairs + own[:, None] * _shares(own[None])).of_inverse
+    pin = own[:, None] * _shares(own[None])
+    root = roots(diagonal_matrix(data.masked(own, 1)) - pairs + pin).of_inverse
     covariance = cross(root, root)
     effect = (covariance * (weight * results).sum(axis=0)[:, None]).sum(axis=0)
     effect = centred(effect[None], prior[None])[0]

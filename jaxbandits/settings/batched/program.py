@@ -46,8 +46,8 @@ class Program:
                 self.epochs = 1 + (self.epochs - 1) * self.lasting
         ones = jnp.ones_like(data.units[0])[:, None]
         weight = self.goal.segment_shares(ones[:, 0])[None]
-        self.region = Region(0 * ones, weight, None)
-        self.even = ones * jnp.ones_like(weight) / data.arms
+        self.region = Region(0 * ones, weight, None, data.real)
+        self.even = self.region.equal_shares
         if self.goal.limits is not None:
             self.region = allowed(data, planned, self.coming)
             self.even = nearest(self.region, equal_spending(data, planned, self.region))
@@ -98,7 +98,7 @@ class Program:
     def unit(self) -> Array:
         """How uncertain the value is now."""
         if is_built_in(self.objective):
-            return jnp.sqrt(self.now.overall().variance.mean(axis=0))
+            return jnp.sqrt(self.data.mean_over_arms(self.now.overall().variance))
         points = jnp.asarray(normal_points(len(self.now.law.factor), 1, 16)[0])
         spread = jax.vmap(self.objective.value, -1)(self.now.as_given(self.now.draws(points))).std()
         return jnp.where(spread > 0, spread, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import FamilyLaws, Laws
+from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck, luck_of
 from jaxbandits.engine.lanes import stack
@@ -62,7 +63,7 @@ class Batched(Setting[BatchedProblem]):
         "or in whole units that do not add up to the batch; or no split was found that meets a "
         "constraint of your own"
     )
-    revision = 1
+    revision = 2
 
     def check_problem(self, problem: BatchedProblem, record: tuple[str, ...]) -> None:
         if "total_regret" in record and not _counts_reward(problem):
@@ -121,11 +122,12 @@ class Batched(Setting[BatchedProblem]):
     def cost(
         self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem, record: tuple[str, ...]
     ) -> Cost:
-        arms = laws.arms * problem.metric_count * len(problem.segments or [0])
+        width = _padded_arms(policy, laws, problem) or laws.arms
+        arms = width * problem.metric_count * len(problem.segments or [0])
         cells, model = problem.epochs * arms, _model(policy, problem)
         if model is None:
             return Cost(cells, 8 * cells, cells * (100 + problem.epochs))
-        matrix = max(matrix_side(problem, laws.arms, model != "none") ** 2, arms)
+        matrix = max(matrix_side(problem, width, model != "none") ** 2, arms)
         hot = 2 * matrix + 64 * arms
         return Cost(hot, 8 * (cells + hot), problem.epochs * matrix * (300 + 10 * problem.epochs))
 
@@ -151,26 +153,30 @@ class Batched(Setting[BatchedProblem]):
         if problem.priors:
             prior_mean = (problem.prior_table("mean", laws.arms)[..., None] - origin) / unit
             prior_sd = problem.prior_table("sd", laws.arms)[..., None] / unit
-        batches, goal = problem.batches, None
+        batches, goal, padded = problem.batches, None, _padded_arms(policy, laws, problem)
+        width = padded or laws.arms
         if not problem.plain:
             batches, limits, _ = schedule(problem, laws.arms)
+            limits = limits and limits.with_arms(width)
             goal = make_goal(problem, limits, unit, None if sigma is None else sigma[0], prior_sd)
 
-        def squeezed(table: Any, keep: bool) -> Any:
+        def laid_out(table: Any, keep: bool) -> Any:
+            table = pad(table, width, axis=-3)
             return table if keep or table is None else table[..., 0, :]
 
         has_columns = metrics > 1 or bool(problem.segments)
         episode = BatchedEpisode(
             policy,
-            squeezed((means - origin) / unit, has_columns),
-            squeezed(sigma, has_columns),
+            laid_out((means - origin) / unit, has_columns),
+            laid_out(sigma, has_columns),
             np.broadcast_to(batches[:, None], (problem.epochs, lanes)),
-            squeezed(prior_mean, metrics > 1),
-            squeezed(prior_sd, metrics > 1),
+            laid_out(prior_mean, metrics > 1),
+            laid_out(prior_sd, metrics > 1),
             luck.rewards,
             luck.policy,
             goal,
             problem.delay or 0,
+            np.int32(laws.arms) if padded else None,
         )
         return Trial(episode, lambda result: score(means, goal, result))
 
@@ -214,6 +220,12 @@ def _counts_reward(problem: BatchedProblem) -> bool:
 
 def _centred(policy: BatchedPolicy, problem: BatchedProblem) -> bool:
     return promises(policy, "unit_free") and not has_plug_ins(problem)
+
+
+def _padded_arms(policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> int | None:
+    """None if there are no spare arms. In the large model of contexts they would cost too much."""
+    exempt = has_plug_ins(problem) or problem.segments or problem.period or laws.arms == 1
+    return padded_arms(laws.arms) if promises(policy, "pads") and not exempt else None
 
 
 def _model(policy: BatchedPolicy, problem: BatchedProblem) -> str | None:

@@ -27,8 +27,7 @@ def equal_spending(data: Any, planned: Bool[Array, " epochs"], region: Region) -
 
     The nearest shares in relative entropy fall exponentially with cost, and leave a dear arm none.
     """
-    limits = data.goal.limits
-    equal = jnp.ones_like(region.least * region.weight) / data.arms
+    limits, equal = data.goal.limits, region.equal_shares
     if not len(limits.costs):
         return equal
     extra = jnp.maximum(nearest(region._replace(excess=None), equal) - region.least, 0)
@@ -63,7 +62,8 @@ def for_this_epoch(shares: Shares, data: Any, planned: Bool[Array, " epochs"]) -
     paid = costly.any(axis=0)
     scale = jnp.where(paid, jnp.where(costly, factor[:, None], jnp.inf).min(axis=0), 0)
     # Arms are compared within an epoch, so the others keep their equal shares, or the plan's.
-    most = jnp.maximum((paid * overall).sum(axis=0), paid.mean(axis=0) * overall.sum(axis=0))
+    even = data.mean_over_arms(paid) * overall.sum(axis=0)
+    most = jnp.maximum((paid * overall).sum(axis=0), even)
     scale *= jnp.minimum(most / ((scale * overall).sum(axis=0) + _TINY), 1)
     return least + _rescaled(extra, paid, scale, limits.fallback)
 

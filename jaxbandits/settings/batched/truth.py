@@ -101,7 +101,8 @@ def realised(laws: Laws, problem: BatchedProblem, key: np.ndarray) -> tuple[np.n
 
 
 def score(means: np.ndarray, goal: Goal | None, result: dict[str, np.ndarray]) -> Scores:
-    lanes, units = np.arange(means.shape[-1]), result["units"].astype(np.int64)
+    arms, lanes = means.shape[1], np.arange(means.shape[-1])
+    units = result["units"][:, :arms].astype(np.int64)
     cells = units if goal and goal.segments else units[:, :, None]
     totals, earned = ordered_sum(means), means[:, :, : cells.shape[2]]
     best = totals[:, : cells.shape[2]].argmax(axis=0)
@@ -109,7 +110,7 @@ def score(means: np.ndarray, goal: Goal | None, result: dict[str, np.ndarray]) -
     if goal is None:
         regret = ordered_sum(behind[:, result["choice"], 0, lanes]) / len(means)
     else:
-        regret = goal.objective.regret(totals / len(means), result["decision"], goal)
+        regret = goal.objective.regret(totals / len(means), result["decision"][:arms], goal)
     # Arms that tie on paper may differ by the rounding of their sums.
     tied = np.abs(regret) <= 4 * np.finfo(float).eps * np.abs(earned).max(axis=(0, 1, 2))
     lost = (cells * behind).reshape(len(means), -1, len(lanes))

@@ -32,7 +32,7 @@ class SuccessiveElimination(BatchedPolicy):
     delta: Annotated[float, Field(ge=1e-20, lt=1)] = 0.05
 
     def start(self, data: Experiment, rng: Stream) -> Survivors:
-        return Survivors(jnp.ones_like(data.units[0], bool), first_turn(rng))
+        return Survivors(data.all_arms, first_turn(rng))
 
     def allocate(self, state: Survivors, data: Experiment, rng: Stream) -> tuple[Array, Survivors]:
         units, turn = in_turn(state.active, data.batch, state.turn)
@@ -44,7 +44,7 @@ class SuccessiveElimination(BatchedPolicy):
         wanted = getattr(data.goal.objective, "k", 1) if data.goal else 1
         top = scores.max(axis=0) if wanted == 1 else ranked(scores, wanted)[0]
         leader_variance = jnp.where(scores == top, variance, 0).max(axis=0)
-        critical = -ndtri(self.delta / (max(data.arms - 1, 1) * data.epochs))
+        critical = -ndtri(self.delta / (jnp.maximum(data.size - 1, 1) * data.epochs))
         beaten = top - scores > jnp.maximum(critical, 0) * jnp.sqrt(variance + leader_variance)
         return Survivors(state.active & ~beaten, state.turn)
 

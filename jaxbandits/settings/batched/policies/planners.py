@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from pydantic import Field
 
+from jaxbandits.arms.padding import HOPELESS
 from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.batched.beliefs import Belief
@@ -50,7 +51,7 @@ class RHO(BayesianPolicy):
 
     def plan(self, belief: Belief, data: Experiment) -> Array:
         # Independent arms need few points, and beside a large matrix they cost little.
-        count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
+        count = 8 if self.time_effects == "none" else 16 if data.arms <= 20 else 64
         if data.goal is None:
             return self._plan_for_best_arm(belief, data, count)
         program = self.program(belief, data)
@@ -71,17 +72,16 @@ class RHO(BayesianPolicy):
         epochs = planned.sum(axis=0).astype(jnp.float32)
         batch = jnp.where(planned, data.batches.astype(jnp.float32), 0).sum(axis=0) / epochs
         precision = batch / data.variance[data.epoch]
-        unit = jnp.sqrt(belief.variance.mean(axis=0))
-        behind = belief.mean - belief.mean.max(axis=0)
+        unit = jnp.sqrt(data.mean_over_arms(belief.variance))
+        mean = data.masked(belief.mean, HOPELESS)
+        behind, even = mean - mean.max(axis=0), data.all_arms / data.size
 
         def value(shares: Array, points: Array) -> Array:
             law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
             return expected_maximum(Normal(behind, law.factor), points) / unit
 
         points = jnp.asarray(normal_points(data.arms, self.steps, count))
-        return ascend(
-            value, jnp.zeros_like(behind), self.spread_equally, points, self.learning_rate
-        )
+        return ascend(value, even, self.spread_equally, points, self.learning_rate)
 
 
 class Myopic(RHO):

@@ -1,6 +1,5 @@
 """Policies that do not adapt."""
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.kernels.streams import Stream
@@ -17,7 +16,7 @@ class Uniform(BatchedPolicy):
         return first_turn(rng)
 
     def allocate(self, state: Array, data: Experiment, rng: Stream) -> tuple[Array, Array]:
-        return in_turn(jnp.ones_like(data.units[0], bool), data.batch, state)
+        return in_turn(data.all_arms, data.batch, state)
 
 
 class EqualShares(BayesianPolicy):
@@ -29,4 +28,4 @@ class EqualShares(BayesianPolicy):
     def split(
         self, belief: Belief, memory: Array, data: Experiment, rng: Stream
     ) -> tuple[Array, Array]:
-        return in_turn(jnp.ones_like(data.units[0], bool), data.batch, memory)
+        return in_turn(data.all_arms, data.batch, memory)
