@@ -35,8 +35,8 @@ def is_built_in(value: Any) -> bool:
     return type(value).__module__.startswith("jaxbandits.")
 
 
-def promises(policy: Policy, promise: str) -> bool:
-    return bool(vars(type(policy)).get(promise, is_built_in(policy)))
+def promises(value: Any, promise: str) -> bool:
+    return bool(vars(type(value)).get(promise, is_built_in(value)))
 
 
 def call(policy: Policy, function: Callable[..., Result], *arguments: Any) -> Result:

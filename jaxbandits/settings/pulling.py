@@ -5,7 +5,6 @@ from typing import Any
 from jaxbandits.arms.bounded import Bounded
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws, StationaryLaws
-from jaxbandits.arms.padding import padded_arms
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import check_resolution
@@ -50,8 +49,7 @@ def is_padded(policy: Any, laws: Laws) -> bool:
     return promises(policy, "pads") and is_built_in(laws.family)
 
 
-def cells(policy: Any, laws: Laws) -> int:
-    """How many counts a run keeps."""
+def atoms_kept(policy: Any, laws: Laws) -> int:
+    """How many counts a run keeps for each arm."""
     family = laws.family
-    kept = "histogram" in policy.keeps and isinstance(family, Bounded)
-    return padded_arms(laws.arms) * (len(family.support) if kept else 1)  # type: ignore[attr-defined]
+    return len(family.support) if isinstance(family, Bounded) and "histogram" in policy.keeps else 1

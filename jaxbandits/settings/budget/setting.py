@@ -28,7 +28,7 @@ from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
     PULL_FAULT,
-    cells,
+    atoms_kept,
     check_rule,
     is_padded,
     stationary,
@@ -99,7 +99,7 @@ class FixedBudget(Setting[BudgetProblem]):
     ) -> Cost:
         arms = padded_arms(laws.arms)
         if not isinstance(policy, PhasePolicy):
-            counts = cells(policy, laws)
+            counts = arms * atoms_kept(policy, laws)
             return Cost(4 * arms, 8 * (counts + laws.floats), problem.budget * (counts + 4) * 20)
         draws = problem.budget
         if has_exact_sums(laws):

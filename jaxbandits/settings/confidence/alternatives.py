@@ -39,12 +39,15 @@ class Side(NamedTuple):
 
 
 def side(arms: Arms, family: Family, means: Array, moved: Array) -> Side:
-    own, to = arms.take(means), moved
+    return Side(arms, moved, moved_by(jax.tree.map(arms.take, family), arms.take(means), moved))
+
+
+def moved_by(family: Family, own: Array, to: Array) -> Array:
+    """The divergence of a move."""
     if family.bounded:
         # A mean that has merely been rounded to 0 or 1 must not look infinitely far away.
-        own, to = (jnp.clip(x, 1e-30, 1 - jnp.finfo(means.dtype).epsneg) for x in (own, to))
-    divergence = jax.tree.map(arms.take, family).divergence(own, to)
-    return Side(arms, moved, jnp.where(own == to, 0, divergence))
+        own, to = (jnp.clip(x, 1e-30, 1 - jnp.finfo(own.dtype).epsneg) for x in (own, to))
+    return jnp.where(own == to, 0, family.divergence(own, to))
 
 
 class Cases(NamedTuple):

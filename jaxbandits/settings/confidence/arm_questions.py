@@ -10,8 +10,9 @@ from jax import Array
 from pydantic import Field
 
 from jaxbandits.arms.families import Family
+from jaxbandits.arms.padding import is_real
 from jaxbandits.errors import InputError
-from jaxbandits.kernels.arrays import leading, materialise, one_hot, positions
+from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick, positions
 from jaxbandits.kernels.choice import argmax, tie_ranks
 from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases, side
 from jaxbandits.settings.confidence.closest import meeting, pooled
@@ -58,6 +59,7 @@ class Ranking(Question):
         sides_ahead = (
             one._replace(divergence=jnp.where(ahead, one.divergence, 0)) for one in sides
         )
+        arise &= is_real(outside.take(means)[0])
         return Alternatives(weights, Cases(tuple(sides_ahead), arise))
 
 
@@ -78,6 +80,9 @@ class BestArm(Ranking):
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms - 1, 2
 
+    def terms(self, arms: int) -> int:
+        return arms
+
 
 class TopM(Ranking):
     """Which m arms have the highest means?"""
@@ -85,18 +90,29 @@ class TopM(Ranking):
     m: Annotated[int, Field(ge=1)]
 
     def leading(self, means: Means, bits: Array) -> Answer:
-        means, ranks = materialise(means), tie_ranks(means, bits)
+        means, ranks = materialise(means), materialise(tie_ranks(means, bits))
         tied = (means[:, None] == means[None]) & (ranks[:, None] > ranks[None])
-        return ((means[:, None] > means[None]) | tied).sum(axis=0) < self.m
+        return materialise(((means[:, None] > means[None]) | tied).sum(axis=0)) < self.m
+
+    def _members(self, answer: Answer) -> Array:
+        """The numbers of the answer's arms, in order."""
+        place = materialise(jnp.where(answer, answer.cumsum(axis=0), 0))[:, None]
+        own = place == leading(jnp.arange(1, self.m + 1), answer)[None]
+        return materialise(jnp.where(own, positions(answer)[:, None], 0).sum(axis=0))
 
     def pairs(self, answer: Answer) -> tuple[Arms, Arms, Array]:
-        return FIRST_OF_PAIR, SECOND_OF_PAIR, answer[:, None] & ~answer[None]
+        own = positions(answer)[:, None] == self._members(answer)[None]
+        inside = Arms(lambda values: jnp.where(own, values[:, None], 0).sum(axis=0)[None, :, None])
+        return inside, SECOND_OF_PAIR, jnp.broadcast_to(~answer, (self.m, *answer.shape))
 
     def pair(self, case: Array, answer: Answer) -> tuple[Array, Array]:
-        return case // len(answer), case % len(answer)
+        return pick(self._members(answer), case // len(answer)), case % len(answer)
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return self.m * (arms - self.m), 2
+
+    def terms(self, arms: int) -> int:
+        return self.m * arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
         if self.m >= arms:
@@ -117,12 +133,14 @@ class BetterThanControl(Question):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         control = one_hot(self.control, means)
-        return Alternatives(
-            weights, Cases(pooled(family, means, weights, marked(control), EACH), ~control)
-        )
+        sides = pooled(family, means, weights, marked(control), EACH)
+        return Alternatives(weights, Cases(sides, ~control & is_real(means)))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms - 1, 2
+
+    def terms(self, arms: int) -> int:
+        return arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
         return dataclasses.replace(self, control=arm_number(self.control, arms, names, "control"))
@@ -141,12 +159,13 @@ class AboveThreshold(Question):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         moved = jnp.broadcast_to(self.threshold, means.shape)[None]
-        return Alternatives(
-            weights, Cases((side(EACH, family, means, moved),), jnp.ones_like(answer))
-        )
+        return Alternatives(weights, Cases((side(EACH, family, means, moved),), is_real(means)))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms, 1
+
+    def terms(self, arms: int) -> int:
+        return arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
         if not span[0] < self.threshold < span[1]:
@@ -163,6 +182,8 @@ class AboveThreshold(Question):
 class NearOptimal(Question):
     """Which arms are within epsilon of the best?"""
 
+    # With a case for each pair, spare arms would cost more than the compiling that they save.
+    pads = False
     epsilon: Positive
 
     def answer(self, means: Means) -> Answer:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
+from jaxbandits.arms.padding import HOPELESS, is_real
 from jaxbandits.arms.stats import ArmStats
 from jaxbandits.engine.episode import Either
 from jaxbandits.kernels.arrays import materialise
@@ -30,11 +31,10 @@ class Test(eqx.Module):
 
 
 def nonparametric_alternatives(
-    support: Array, laws: Array, weights: Means, best: Answer
+    support: Array, laws: Array, means: Means, weights: Means, best: Answer
 ) -> Alternatives:
-    return Alternatives(
-        weights, Cases(nonparametric(support, laws, weights, EACH, marked(best)), ~best)
-    )
+    sides = nonparametric(support, laws, weights, EACH, marked(best))
+    return Alternatives(weights, Cases(sides, ~best & is_real(means)))
 
 
 class Evidence:
@@ -44,7 +44,7 @@ class Evidence:
         self.test, self.question, self.arms = test, test.question, arms
         if test.nonparametric:
             support, laws = arms.law()
-            self.means = materialise((support * laws).sum(axis=0))
+            self.means = materialise(arms.masked((support * laws).sum(axis=0), HOPELESS))
         else:
             self.means = materialise(arms.mean)
         self.answer: Answer = self.question.leading(self.means, ties)
@@ -52,13 +52,8 @@ class Evidence:
     def alternatives(self, weights: Means, answer: Answer | None = None) -> Alternatives:
         answer = self.answer if answer is None else answer
         if self.test.nonparametric:
-            return nonparametric_alternatives(*self.arms.law(), weights, answer)
-        found = self.question.alternatives(self.arms.family, self.means, weights, answer)
-        # Only `best_arm` has spare arms, and its cases are its arms.
-        found.kinds[0] = found.kinds[0]._replace(
-            arise=self.arms.masked(found.kinds[0].arise, False)
-        )
-        return found
+            return nonparametric_alternatives(*self.arms.law(), self.means, weights, answer)
+        return self.question.alternatives(self.arms.family, self.means, weights, answer)
 
     @functools.cached_property
     def at_counts(self) -> Alternatives:

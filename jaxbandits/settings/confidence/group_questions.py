@@ -19,7 +19,6 @@ from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Case
 from jaxbandits.settings.confidence.closest import balanced, meeting
 from jaxbandits.settings.confidence.question import (
     EACH,
-    FIRST_OF_PAIR,
     Answer,
     Means,
     Question,
@@ -43,6 +42,16 @@ class GroupQuestion(Question):
         for column, group in enumerate(self.groups):
             table[group[place], column] = True
         return leading(jnp.asarray(table), like[None])
+
+    def members(self, like: Array) -> Arms:
+        """Each group's arms, for cases that run over the groups."""
+        size = max(map(len, self.groups))
+        numbers = np.array([np.resize(group, size) for group in self.groups]).T
+        present = np.arange(size)[:, None] < np.array([len(group) for group in self.groups])
+        return Arms(lambda values: values[numbers], leading(jnp.asarray(present), like[None]))
+
+    def terms(self, arms: int) -> int:
+        return arms * max(map(len, self.groups))
 
     def winner(self, answer: Answer) -> Array:
         return (self.table(answer, 0) & answer[:, None]).any(axis=0)
@@ -71,6 +80,15 @@ class GroupQuestion(Question):
         return dataclasses.replace(self, groups=groups)
 
 
+def _of_winner(groups: Arms, winner: Array) -> Arms:
+    """The winning group's part of `groups`, the same in every case."""
+
+    def take(values: Array) -> Array:
+        return jnp.where(winner[None], groups.take(values), 0).sum(axis=1, keepdims=True)
+
+    return Arms(take, (winner[None] & groups.present).any(axis=1, keepdims=True))
+
+
 class WinningSide(GroupQuestion):
     """Which group has the best arm?"""
 
@@ -81,11 +99,9 @@ class WinningSide(GroupQuestion):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         # An arm of another group catches up with all of the winners.
-        table = self.table(means)
-        inside = (table & self.winner(answer)[None]).any(axis=1)
-        winners = Arms(lambda values: values[:, None], inside[:, None])
-        sides = meeting(family, means, weights, EACH, winners)
-        return Alternatives(weights, Cases(sides, table.any(axis=1) & ~inside))
+        winner = self.winner(answer)
+        sides = meeting(family, means, weights, EACH, _of_winner(self.members(means), winner))
+        return Alternatives(weights, Cases(sides, (self.table(means) & ~winner[None]).any(axis=1)))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return len(self.groups) - 1, 1 + max(map(len, self.groups))
@@ -103,17 +119,12 @@ class RobustBest(GroupQuestion):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         # All of another group catch up with one of the winners.
-        table, winner = self.table(means), self.winner(answer)
-        inside = (table & winner[None]).any(axis=1)
-        size = max(map(len, self.groups))
-        members = np.array([np.resize(group, size) for group in self.groups]).T
-        present = np.arange(size)[:, None] < np.array([len(group) for group in self.groups])
-        rivals = Arms(
-            lambda values: values[members][:, None],
-            leading(jnp.asarray(present[:, None]), means[None, None]),
-        )
-        sides = meeting(family, means, weights, rivals, FIRST_OF_PAIR)
-        return Alternatives(weights, Cases(sides, inside[:, None] & ~winner[None]))
+        groups, winner = self.members(means), self.winner(answer)
+        winners = _of_winner(groups, winner)
+        rivals = Arms(lambda values: groups.take(values)[:, None], groups.present[:, None])
+        each_winner = Arms(lambda values: winners.take(values)[None])
+        sides = meeting(family, means, weights, rivals, each_winner)
+        return Alternatives(weights, Cases(sides, winners.present & ~winner[None]))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return len(self.groups) - 1, 1 + max(map(len, self.groups))
@@ -128,27 +139,15 @@ class LargestProfit(GroupQuestion):
     def alternatives(
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
-        winner = self.winner(answer)
-
-        def of_groups(place: int) -> Arms:
-            table = self.table(means, place)
-            return Arms(lambda values: jnp.where(table, values[:, None], 0).sum(axis=0)[None])
-
-        def of_winner(arms: Arms) -> Arms:
-            return Arms(
-                lambda values: jnp.where(winner[None], arms.take(values), 0).sum(
-                    axis=1, keepdims=True
-                )
-            )
-
-        income, cost = of_groups(0), of_groups(1)
-        # Only `last` can go where a divergence is not strictly convex, as a Poisson one is from 0
-        # and an exponential one far above its mean. So each of the two takes that place in turn.
-        orders = [(income, of_winner(cost)), (of_winner(cost), income)][
-            : 1 + (not isinstance(family, Gaussian))
-        ]
+        winner, pairs = self.winner(answer), self.members(means)
+        income = Arms(lambda values: pairs.take(values)[:1])
+        cost = Arms(lambda values: pairs.take(values)[1:])
+        best_income, best_cost = _of_winner(income, winner), _of_winner(cost, winner)
+        # Only the first can go where a divergence is not strictly convex, as a Poisson one is from
+        # 0 and an exponential one far above its mean. So each of the two is first in turn.
+        orders = [(income, best_cost), (best_cost, income)][: 2 - isinstance(family, Gaussian)]
         kinds = (
-            Cases(balanced(family, means, weights, *order, of_winner(income), cost), ~winner)
+            Cases(balanced(family, means, weights, *order, best_income, cost), ~winner)
             for order in orders
         )
         return Alternatives(weights, *kinds)

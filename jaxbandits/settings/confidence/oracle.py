@@ -11,7 +11,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.arms.families import Family
+from jaxbandits.arms.padding import HOPELESS, padded_arms
 from jaxbandits.engine.lanes import stack
+from jaxbandits.engine.policy import promises
 from jaxbandits.engine.rollout import compiler_options
 from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
@@ -39,10 +41,26 @@ class Truth(eqx.Module):
     # Atoms and their probabilities, for the best arm among any laws on [0, 1].
     law: tuple[Any, Any] | None = None
 
+    @property
+    def has_frontier(self) -> bool:
+        return type(self.question) is BestArm and self.law is None
+
+    def with_spares(self) -> "Truth":
+        if self.code or self.has_frontier or not promises(self.question, "pads"):
+            return self
+        arms = np.arange(padded_arms(len(self.means)))
+        family, means, law = jax.tree.map(
+            lambda values: values.take(arms, axis=-1, mode="clip"),
+            (self.family, self.means, self.law),
+        )
+        return Truth(
+            self.question, family, np.where(arms < len(self.means), means, HOPELESS), "", law
+        )
+
     def alternatives(self, weights: Array) -> Alternatives:
         answer = self.question.answer(self.means)
         if self.law is not None:
-            return nonparametric_alternatives(*self.law, weights, answer)
+            return nonparametric_alternatives(*self.law, self.means, weights, answer)
         return self.question.alternatives(self.family, self.means, weights, answer)
 
 
@@ -55,22 +73,24 @@ class Oracle(NamedTuple):
 def oracles(truths: Sequence[Truth]) -> list[Oracle]:
     """Instances of one shape are solved side by side."""
     found: dict[int, Oracle] = {}
+    sizes, truths = [len(one.means) for one in truths], [one.with_spares() for one in truths]
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         for indices in alike(truths):
             first = truths[indices[0]]
-            if type(first.question) is BestArm and first.law is None:
+            if first.has_frontier:
                 found |= zip(indices, _by_roots([truths[index] for index in indices]), strict=True)
                 continue
             # A fixed width, so that an instance's result does not depend on its company.
-            width = 64 if len(first.means) <= 12 and first.law is None else 1
+            small = first.question.terms(len(first.means)) <= 150 and first.law is None
+            width = 64 if small else 1
             for start in range(0, len(indices), width):
                 block = [truths[index] for index in indices[start : start + width]]
                 brackets = _compiled(
                     _solve, stack(block, [1] * (len(block) - 1) + [width - len(block) + 1])
                 )
-                for lane, truth in enumerate(block):
+                for lane, index in enumerate(indices[start : start + width]):
                     bracket = Bracket(*(np.asarray(part)[..., lane] for part in brackets))
-                    found[indices[start + lane]] = _certified(truth, bracket)
+                    found[index] = _certified(truths[index], bracket, sizes[index])
     return [found[index] for index in range(len(truths))]
 
 
@@ -91,7 +111,7 @@ def _by_roots(truths: list[Truth]) -> list[Oracle]:
     ]
 
 
-def _certified(truth: Truth, bracket: Bracket) -> Oracle:
+def _certified(truth: Truth, bracket: Bracket, arms: int) -> Oracle:
     if bracket.lower < _TIED:
         return Oracle(np.inf, None, 0.0)
     if bracket.gap > _GAP:
@@ -99,7 +119,8 @@ def _certified(truth: Truth, bracket: Bracket) -> Oracle:
         bracket = finish(
             lambda weights: np.asarray(_compiled(_cuts, own, weights)), bracket, 10 * _GAP
         )
-    return Oracle(float(1 / bracket.lower), bracket.weights, abs(float(bracket.gap)))
+    weights = bracket.weights[:arms] / bracket.weights[:arms].sum()
+    return Oracle(float(1 / bracket.lower), weights, abs(float(bracket.gap)))
 
 
 def _solve(truth: Truth) -> Bracket:

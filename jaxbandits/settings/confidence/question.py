@@ -24,6 +24,8 @@ class Question(eqx.Module):
 
     # The most arms that it takes: some questions have a case for each pair.
     most_arms: ClassVar[int] = 100
+    # Whether it is given the spare arms of `arms/padding.py`, as most built-in questions are.
+    pads: ClassVar[bool]
 
     @abc.abstractmethod
     def answer(self, means: Means) -> Answer:
@@ -50,6 +52,10 @@ class Question(eqx.Module):
     def witnesses(self, arms: int) -> tuple[int, int]:
         """How many sets of arms can, given the truth, be to blame for an error; and their size."""
         return 1, arms
+
+    def terms(self, arms: int) -> int:
+        """About how many divergences all its cases take."""
+        return arms * arms
 
     def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
         """Which answers are right, on the host, for means that are known up to `rounding`."""

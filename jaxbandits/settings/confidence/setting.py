@@ -10,7 +10,7 @@ from pydantic import Field
 from jaxbandits.arms.bounded import Bounded, BoundedLaws
 from jaxbandits.arms.families import Exponential, Gaussian
 from jaxbandits.arms.laws import Laws
-from jaxbandits.arms.padding import pad
+from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import one_lane, stack
@@ -33,7 +33,7 @@ from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
     PULL_FAULT,
-    cells,
+    atoms_kept,
     check_rule,
     is_padded,
     stationary,
@@ -81,7 +81,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 2
+    revision = 3
 
     def bind(
         self, problem: ConfidenceProblem, laws: Laws, names: Sequence[str]
@@ -135,7 +135,8 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     def cost(
         self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem, record: tuple[str, ...]
     ) -> Cost:
-        cases = cells(policy, laws) * (laws.arms if problem.question.most_arms <= 100 else 1)
+        arms = padded_arms(laws.arms) if _is_padded(policy, laws, problem) else laws.arms
+        cases = atoms_kept(policy, laws) * problem.question.terms(arms)
         return Cost(
             8 * cases, 8 * (laws.arms + laws.floats), 10**5 * cases, pooled_floats=32 * cases
         )
@@ -158,7 +159,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         )
         weights = _oracle_weights(faced, problem) if isinstance(policy, OracleTracking) else None
         nonparametric = isinstance(policy, NonparametricTopTwo) and isinstance(laws.family, Bounded)
-        padded = is_padded(policy, laws) and type(problem.question) is BestArm
+        padded = _is_padded(policy, laws, problem)
         bandit = Bandit.of(policy, standard, problem.max_pulls, luck, padded)
         test = Test(
             question, threshold, np.float32(level), nonparametric, pad(weights, bandit.arms)
@@ -189,6 +190,10 @@ def is_centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> 
     """Exponential rewards keep their units: the threshold's prior must not know their scale."""
     built_in = is_built_in(problem.question) and isinstance(laws.family, Gaussian)
     return built_in and promises(policy, "unit_free")
+
+
+def _is_padded(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:
+    return is_padded(policy, laws) and promises(problem.question, "pads")
 
 
 def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:

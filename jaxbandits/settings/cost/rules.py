@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import Float
 from pydantic import Field
 
+from jaxbandits.arms.padding import is_real
 from jaxbandits.engine.episode import Either
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.kernels.streams import Stream
@@ -34,8 +35,8 @@ class CostTest(Test):
     def within(self, means: Means) -> Float[Array, " arms"]:
         """A unit's costs during the experiment if these were the means, up to a common factor."""
         # A spare arm is hopelessly far behind, and must not set the scale.
-        gaps = means.max(axis=0) - means
-        costs = self.fixed + (jnp.where(gaps < 1e29, gaps, 0) if self.with_gaps else 0)
+        gaps = jnp.where(is_real(means), means.max(axis=0) - means, 0)
+        costs = self.fixed + (gaps if self.with_gaps else 0)
         if function := self.function:
 
             def one_run(means: Array) -> Array:

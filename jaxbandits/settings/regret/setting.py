@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.laws import Laws, StationaryLaws
-from jaxbandits.arms.padding import pad
+from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit, PullPolicy
@@ -26,7 +26,7 @@ from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
     PULL_FAULT,
-    cells,
+    atoms_kept,
     check_rule,
     is_padded,
     stationary,
@@ -75,7 +75,7 @@ class Regret(Setting[RegretProblem]):
     def cost(
         self, policy: PullPolicy, laws: Laws, problem: RegretProblem, record: tuple[str, ...]
     ) -> Cost:
-        counts = cells(policy, laws)
+        counts = padded_arms(laws.arms) * atoms_kept(policy, laws)
         held = (
             8 * (counts + laws.floats)
             + 4 * _POINTS_PER_SHAPE

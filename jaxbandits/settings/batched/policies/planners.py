@@ -51,7 +51,7 @@ class RHO(BayesianPolicy):
 
     def plan(self, belief: Belief, data: Experiment) -> Array:
         # Independent arms need few points, and beside a large matrix they cost little.
-        count = 8 if self.time_effects == "none" else 16 if data.arms <= 20 else 64
+        count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
         if data.goal is None:
             return self._plan_for_best_arm(belief, data, count)
         program = self.program(belief, data)

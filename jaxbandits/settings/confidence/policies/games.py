@@ -50,8 +50,6 @@ class SaddlePoint(SamplingRule):
     The learner restarts when the answer changes.
     """
 
-    pads = False
-
     def start(self, evidence: Evidence) -> Hedge:
         zeros = jnp.zeros_like(evidence.means)
         return Hedge(jnp.zeros_like(evidence.answer), zeros, zeros[0], zeros)
@@ -60,7 +58,8 @@ class SaddlePoint(SamplingRule):
         arms, means, family = evidence.arms, evidence.means, evidence.arms.family
         same = (state.answer == evidence.answer).all(axis=0)
         behind, gap = jnp.where(same, state.behind, 0), jnp.where(same, state.mixability_gap, 0)
-        rate = math.log(len(arms)) / jnp.maximum(gap, 1e-20)
+        behind = arms.masked(behind, -jnp.inf)
+        rate = jnp.log(arms.size) / jnp.maximum(gap, 1e-20)
         weights = materialise(jax.nn.softmax(rate * behind, axis=0))
         cases = evidence.alternatives(jnp.maximum(weights, _LEAST_WEIGHT))
         point = materialise(cases.point(_closest(cases, rng), means))
@@ -70,9 +69,8 @@ class SaddlePoint(SamplingRule):
         )
         furthest = jnp.maximum(*(family.divergence(end, point) for end in ends))
         # An arm that the point leaves at an edge of its range would have an infinite gain.
-        gains = materialise(
-            jnp.where((point != means) & (furthest > level), jnp.minimum(furthest, 1e6), level)
-        )
+        gains = jnp.where((point != means) & (furthest > level), jnp.minimum(furthest, 1e6), level)
+        gains = materialise(arms.masked(gains, 0))
         centred = gains - (weights * gains).sum(axis=0)
         total = materialise(behind + centred)
         top = total.max(axis=0)
@@ -100,14 +98,12 @@ class MirrorAscent(SamplingRule):
 
     def start(self, evidence: Evidence) -> Ascent:
         zeros = jnp.zeros_like(evidence.means)
-        return Ascent(
-            evidence.arms.masked(zeros, -jnp.inf),
-            for_each_run(_OPTIMISERS[self.optimizer]().init(zeros), zeros[0]),
-            zeros,
-        )
+        memory = for_each_run(_OPTIMISERS[self.optimizer]().init(zeros), zeros[0])
+        return Ascent(zeros, memory, zeros)
 
     def choose(self, state: Ascent, evidence: Evidence, rng: Stream) -> tuple[Array, Ascent]:
-        weights = materialise(jax.nn.softmax(state.logits, axis=0))
+        logits = evidence.arms.masked(state.logits, -jnp.inf)
+        weights = materialise(jax.nn.softmax(logits, axis=0))
         cases = evidence.alternatives(weights)
         gains = cases.divergences(_closest(cases, rng))
         gains = materialise(gains) / jnp.maximum(gains.max(axis=0), 1e-30)
@@ -120,7 +116,7 @@ class MirrorAscent(SamplingRule):
             if self.optimizer == "adagrad"
             else jax.lax.rsqrt(evidence.arms.time.astype(jnp.float32))
         )
-        logits = state.logits + self.learning_rate * decay * step
+        logits += self.learning_rate * decay * step
         logits = jnp.maximum(logits - logits.max(axis=0), math.log(_LEAST_WEIGHT))
         owed = state.owed + weights
         arm, owed = _pay(owed, with_forced_exploration(evidence, owed), rng)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from pydantic import Field
 
+from jaxbandits.arms.padding import HOPELESS
 from jaxbandits.kernels.arrays import materialise, one_hot, pick
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
@@ -37,7 +38,8 @@ class Duel(NamedTuple):
 
 def posterior_draw(evidence: Evidence, rng: Stream) -> Array:
     arms = evidence.arms
-    return materialise(arms.masked(arms.family.posterior_draw(arms.count, arms.total, rng), -1e30))
+    draws = arms.family.posterior_draw(arms.count, arms.total, rng)
+    return materialise(arms.masked(draws, HOPELESS))
 
 
 class EBTC(SamplingRule):
@@ -80,7 +82,6 @@ class NonparametricTopTwo(EBTCI):
 
     needs = ("histogram",)
     keeps = ("histogram",)
-    pads = False
 
 
 class T3C(EBTC):
