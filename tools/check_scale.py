@@ -2,7 +2,7 @@
 
     python tools/check_scale.py [CHECK ...]
 
-Exits with 1 if a target is missed.
+Exits with 1 if a target is missed. `time_limit` runs only through tools/with_slurm.sh.
 """
 
 import argparse
@@ -17,6 +17,8 @@ import time
 from pathlib import Path
 
 import pandas as pd
+
+import jaxbandits
 
 ARMS = 'instances = [{ family = "bernoulli", means = [0.3, 0.21, 0.2, 0.19, 0.18] }]\n'
 SUITES = {
@@ -154,13 +156,42 @@ def lowering(_: Path) -> bool:
     return not wide
 
 
-CHECKS = {check.__name__: check for check in (cores, size, balance, signals, kills, lowering)}
+def time_limit(scratch: Path) -> bool:
+    """A shard too long for its time limit requeues itself twice, and keeps its runs each time."""
+
+    def slurm(*words: object) -> str:
+        return subprocess.check_output(list(map(str, words)), text=True).strip()
+
+    if not os.environ.get("JAXBANDITS_TEST_SLURM"):
+        sys.exit("time_limit needs a Slurm of its own; run it through tools/with_slurm.sh")
+    os.environ["XDG_STATE_HOME"] = str(scratch)
+    (suite := scratch / "regret.toml").write_text(SUITES["regret"] + ARMS)
+    out, deadline, kept = scratch / "out", time.monotonic() + 240, [0]
+    job = jaxbandits.submit(suite, out, shards=1, runs=10**8, time=1, cpus=1)
+    try:
+        while len(kept) < 3 and time.monotonic() < deadline:
+            time.sleep(0.5)
+            if f"Restarts={len(kept)} " in slurm("scontrol", "show", "job", job.array_id):
+                kept.append(int(jaxbandits.status(out)["done"].sum()))
+    finally:
+        slurm("scancel", job.report_id, job.array_id)
+        while slurm("squeue", "--noheader"):
+            time.sleep(0.5)
+    log = (out / "slurm" / f"{job.array_id}_0_log.out").read_text()
+    print(f"{log}Runs kept at each requeue: {kept[1:]}")
+    doubled = rows(out).duplicated(["variant", "run"]).any()
+    return len(kept) == 3 and kept == sorted(set(kept)) and not doubled and "Traceback" not in log
+
+
+CHECKS = {
+    check.__name__: check for check in (cores, size, balance, signals, kills, lowering, time_limit)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=", ".join(CHECKS))
-    names = parser.parse_args().checks or list(CHECKS)
+    names = parser.parse_args().checks or [name for name in CHECKS if name != "time_limit"]
     if unknown := set(names) - set(CHECKS):
         parser.error(f"unknown check {unknown.pop()!r}")
     met = []

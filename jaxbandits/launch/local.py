@@ -3,16 +3,15 @@
 import os
 import pickle
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 
 from jaxbandits.errors import JaxbanditsError
 from jaxbandits.launch.devices import core_count
 from jaxbandits.launch.signals import held_signals
-from jaxbandits.launch.tasks import ShardTask
+from jaxbandits.launch.tasks import ShardTask, python_command
 
-_COMMAND = [sys.executable, "-c", "import jaxbandits.launch.tasks as t; t.run_from_stdin()"]
+_START = "import jaxbandits.launch.tasks as t; t.run_from_stdin()"
 
 
 def run_locally(tasks: Sequence[ShardTask], at_once: int | None) -> None:
@@ -21,11 +20,12 @@ def run_locally(tasks: Sequence[ShardTask], at_once: int | None) -> None:
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     free, waiting = [cores[index::count] for index in range(count)], list(tasks)
     running: dict[subprocess.Popen[bytes], tuple[ShardTask, list[int]]] = {}
+    command = [*python_command(), "-c", _START]
     with held_signals() as signalled:
         try:
             while (waiting or running) and not signalled():
                 while waiting and free:
-                    process = subprocess.Popen(_COMMAND, stdin=subprocess.PIPE)
+                    process = subprocess.Popen(command, stdin=subprocess.PIPE)
                     task, own = running[process] = waiting.pop(0), free.pop()
                     assert process.stdin
                     with process.stdin as pipe:

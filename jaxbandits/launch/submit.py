@@ -12,15 +12,16 @@ import cloudpickle
 from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
 from jaxbandits.engine.lanes import device_kind
-from jaxbandits.errors import InputError, JaxbanditsError
-from jaxbandits.launch import slurm as scheduler
+from jaxbandits.errors import InputError
 from jaxbandits.launch.chunks import make_groups
 from jaxbandits.launch.local import run_locally
 from jaxbandits.launch.progress import say
 from jaxbandits.launch.records import make_layout, make_manifest
+from jaxbandits.launch.request import Request, check_options, parse_minutes
 from jaxbandits.launch.run import filled, host_bounds, results_folder
 from jaxbandits.launch.shards import check_count, divide
-from jaxbandits.launch.tasks import ReportTask, ShardTask
+from jaxbandits.launch.slurm import Queue, require_submitit
+from jaxbandits.launch.tasks import ShardTask
 from jaxbandits.launch.workers import compile_groups
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.parts import missing_runs, stored_runs
@@ -79,15 +80,15 @@ def submit(
         if count is not None:
             check_count(count, f"{key}:")
     named = {"partition": partition, "gpus-per-node": gpus or None, "mem": memory}
-    options = scheduler.check_options(named) | scheduler.check_options(slurm or {})
-    minutes = scheduler.parse_minutes(time)
+    options = check_options(named) | check_options(slurm or {})
+    minutes = parse_minutes(time)
     on_slurm = not local and shutil.which("sbatch") is not None
     if on_slurm:
-        scheduler.require_submitit()
+        require_submitit()
 
     loaded = load_suite(suite, runs)
     lines = [setup] if isinstance(setup, str) else list(setup)
-    request = scheduler.Request(loaded.name, minutes, cpus, at_once, options, lines)
+    request = Request(loaded.name, minutes, cpus, at_once, options, lines)
     folder = results_folder(loaded, out)
     tenancy = Tenancy(folder, make_layout(loaded), make_manifest(loaded), set_aside)
     division, stored = divide(loaded, shards), stored_runs(tenancy.parts)
@@ -95,8 +96,7 @@ def submit(
     due = [number for number, own in enumerate(missing) if own]
     submission, far = Submission(folder.path, due), Folder(folder.path.absolute())
     if dry_run:
-        script = scheduler.scripts(request, far.logs, len(due)) if due else ""
-        return submission._replace(script=script)
+        return submission._replace(script=Queue(request, far).scripts(len(due)) if due else "")
 
     # A broken plug-in is better found here than after a wait in the queue.
     groups = make_groups(loaded, [segment for own in missing for segment in own])
@@ -108,7 +108,12 @@ def submit(
     described = *packed, loaded.name, loaded.source, home, loaded.runs, far.path
     tasks = [ShardTask(*described, (one, shards), on_slurm and request.has_gpu) for one in due]
     if on_slurm and due:
-        array_id, report_id = _queue(request, far, tasks, is_new)
+        try:
+            array_id, report_id = Queue(request, far).submit(tasks)
+        except InputError:
+            if is_new and not folder.runs.exists() and not any(folder.writers.iterdir()):
+                shutil.rmtree(folder.path)
+            raise
         return submission._replace(array_id=array_id, report_id=report_id)
 
     if due and not local:
@@ -120,21 +125,3 @@ def submit(
             with filled(loaded, folder, Shard(number, shards)):
                 pass
     return submission._replace(results=report(folder.path))
-
-
-def _queue(
-    request: scheduler.Request, folder: Folder, tasks: list[ShardTask], is_new: bool
-) -> tuple[str, str]:
-    try:
-        array = scheduler.submit_array(request, folder.logs, tasks)
-    except InputError:
-        if is_new and not folder.runs.exists() and not any(folder.writers.iterdir()):
-            shutil.rmtree(folder.path)
-        raise
-    try:
-        return array, scheduler.submit_report(request, folder.logs, ReportTask(folder.path), array)
-    except InputError as error:
-        raise JaxbanditsError(
-            f"array {array} is queued, but its report is not. {error}\n"
-            "Run `jaxbandits report` on the folder once the array has ended."
-        ) from None

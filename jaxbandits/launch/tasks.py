@@ -3,10 +3,12 @@
 Imports are late: until a task is unpickled, Slurm's warning would kill it rather than requeue it.
 """
 
+import atexit
 import contextlib
 import dataclasses
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -47,6 +49,8 @@ class ShardTask:
         """What submitit requeues: the same task, since the folder knows what is done."""
         from submitit.helpers import DelayedSubmission
 
+        # Slurm answers a requeue with SIGTERM, which would strike this process as it exits.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         return DelayedSubmission(self)
 
     def _run(self) -> None:
@@ -83,6 +87,8 @@ class ShardTask:
 @dataclasses.dataclass(frozen=True)
 class ReportTask:
     out: Path
+    # submitit's folder, which is needed for as long as a shard might be requeued.
+    private: Path
 
     def __call__(self) -> None:
         from jaxbandits.analysis.report import report
@@ -93,6 +99,8 @@ class ReportTask:
             print(f"Report: {results.report_path}")
             if results.shortfall:
                 raise JaxbanditsError(results.shortfall)
+        # Not before the exit, since submitit has yet to write there.
+        atexit.register(shutil.rmtree, self.private, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -115,6 +123,12 @@ def _is_warned_of_preemption() -> bool:
         return subprocess.check_output(query, text=True, timeout=20).strip() == "RUNNING"
     except (OSError, subprocess.SubprocessError):
         return False
+
+
+def python_command() -> list[str]:
+    """This Python, which finds modules in the working folder only if this process does."""
+    finds_them = Path.cwd() in (Path(entry).absolute() for entry in sys.path)
+    return [sys.executable] if finds_them else [sys.executable, "-P"]
 
 
 def run_from_stdin() -> None:

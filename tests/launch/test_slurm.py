@@ -49,7 +49,7 @@ def slurm(*words):
     return subprocess.check_output(words, text=True).strip()
 
 
-def test_an_array_with_a_preempted_task_gives_the_same_rows(run, tmp_path):
+def test_an_array_with_a_preempted_task_gives_the_same_rows(run, tmp_path, monkeypatch):
     def wait_until(condition):
         deadline = time.monotonic() + 240
         while not condition():
@@ -59,6 +59,7 @@ def test_an_array_with_a_preempted_task_gives_the_same_rows(run, tmp_path):
     suite, out = tmp_path / "it's $x.toml", tmp_path / '100%j "of" $HOME\'s'
     suite.write_text(SUITE)
     (tmp_path / "gated.py").write_text(PLUGIN)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     comment = 'it\'s a \\ "test" # $x'
     job = jaxbandits.submit(suite, out, shards=2, time=30, cpus=1, slurm={"comment": comment})
     task = f"{job.array_id}_1"
@@ -75,6 +76,10 @@ def test_an_array_with_a_preempted_task_gives_the_same_rows(run, tmp_path):
     finally:
         slurm("scancel", job.report_id, job.array_id)
     assert "Restarts=1" in slurm("scontrol", "show", "job", task)
+    logs = {path.name: path.read_text() for path in (out / "slurm").iterdir()}
+    assert set(logs) == {f"{one}_0_log.out" for one in (f"{job.array_id}_0", task, job.report_id)}
+    assert logs[f"{task}_0_log.out"].count("runs to do") == 2
+    assert not list(tmp_path.glob("state/*/slurm/*"))
     results = jaxbandits.Results(out)
     resumed = [one["runs"] for one in results.manifest["timings"] if one["shard"] == "1/2"]
     assert resumed[-1] == stopped["missing"] and "Incomplete" not in results.report_path.read_text()
