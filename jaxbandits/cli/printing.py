@@ -49,7 +49,7 @@ def print_results(results: "Results") -> None:
         print("A star marks the policies that no other beats significantly.")
     for sentence in [*verdict(results), *results.notes]:
         print(printable(sentence))
-    print(f"Report: {results.report_path}")
+    print(f"Report: {printable(results.report_path)}")
 
 
 def print_table(title: str, table: "pd.DataFrame") -> None:

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and reading Parquet back."""
 
 import contextlib
 import errno
@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# What reading raises if a file is missing or damaged, or lacks a column.
+UNREADABLE = (OSError, pa.ArrowException, KeyError)
 
 
 @contextlib.contextmanager
@@ -43,7 +45,8 @@ def no_room(error: OSError, folder: Path) -> OSError:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as target:
-        target.write_text(text, encoding="utf-8")
+        # A suite is named after its file, whose name need not be UTF-8.
+        target.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_parquet(path: Path, table: pa.Table) -> None:
@@ -52,5 +55,18 @@ def write_parquet(path: Path, table: pa.Table) -> None:
 
 
 def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(path, page_checksum_verification=True) as file:
-        return file.read(columns, use_threads=False)
+    with _opened(path) as file:
+        table = file.read(columns, use_threads=False)
+    return table if columns is None else table.select(columns)  # `read` skips missing ones
+
+
+def read_footer(path: Path) -> pq.FileMetaData:
+    with _opened(path) as file:
+        return file.metadata
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    # Given a name, pyarrow would take a missing file's for a URL, and fail on one not in UTF-8.
+    with pa.OSFile(os.fsencode(path)) as stream:
+        yield pq.ParquetFile(stream, page_checksum_verification=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,17 @@ from typing import Any
 import pyarrow as pa
 
 from jaxbandits.errors import InputError
-from jaxbandits.store.files import read_parquet, write_text
+from jaxbandits.store.files import UNREADABLE, read_parquet, write_text
 
 FORMAT = 1
+# What every manifest has, and of which type.
 _KEYS = {
-    *("name", "setting", "seed", "runs", "suite", "policies", "columns", "headline"),
-    *("problem_keys", "swept_keys", "data_hashes", "versions", "devices", "timings"),
+    str: ("name", "setting", "headline"),
+    int: ("seed", "runs"),
+    list: ("record", "problems", "policies", "instances", "problem_keys", "swept_keys", "timings"),
+    dict: ("suite", "columns", "data_hashes", "versions", "devices"),
 }
+_JOB_COLUMNS = {"job", "instance", "group", "policy", "variant", "problem", "unit"}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Folder:
     path: Path
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", Path(self.path))
+        object.__setattr__(self, "path", Path(os.path.expanduser(self.path)))  # noqa: PTH111
 
     @property
     def runs(self) -> Path:
@@ -73,7 +78,8 @@ class Folder:
     @property
     def derived(self) -> tuple[Path, ...]:
         """What `report` can write again from the rest."""
-        return self.summary, self.curves, self.report
+        tables = map(self.leaderboard, ("csv", "md", "tex"))
+        return self.summary, self.curves, self.report, self.figure_index, *tables
 
     @property
     def figures(self) -> Path:
@@ -97,17 +103,18 @@ class Folder:
     def forget_report(self) -> None:
         """Removes what would no longer agree with the runs."""
         self.forget_figures()
-        for outdated in (*self.derived, *map(self.leaderboard, ("csv", "md", "tex"))):
+        for outdated in self.derived:
             outdated.unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.manifest.is_file():
             raise InputError(f"{self.path}: has no manifest.json, so it is not a results folder")
         try:
-            manifest = json.loads(self.manifest.read_text(encoding="utf-8"))
+            manifest = json.loads(self.manifest.read_bytes())
             version = int(manifest["format_version"])
-            if version <= FORMAT and not manifest.keys() >= _KEYS:
-                raise KeyError
+            typed = (type(manifest[key]) is kind for kind, keys in _KEYS.items() for key in keys)
+            if version <= FORMAT and not all(typed):
+                raise TypeError
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{self.manifest}: is damaged, or not a jaxbandits manifest; use another folder"
@@ -125,9 +132,10 @@ class Folder:
 
     def read_table(self, path: Path) -> pa.Table:
         """The job table or the bounds, which every `run` writes anew."""
-        try:
-            return read_parquet(path)
-        except (OSError, pa.ArrowException):
-            raise InputError(
-                f"{path}: is missing or damaged; run the suite into this folder again to restore it"
-            ) from None
+        needed = _JOB_COLUMNS if path == self.jobs else {"instance"}
+        with contextlib.suppress(*UNREADABLE):
+            if needed.issubset((table := read_parquet(path)).column_names):
+                return table
+        raise InputError(
+            f"{path}: is missing or damaged; run the suite into this folder again to restore it"
+        )

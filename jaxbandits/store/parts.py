@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from jaxbandits.errors import InputError
-from jaxbandits.store.files import read_parquet, write_parquet
+from jaxbandits.store.files import UNREADABLE, read_footer, read_parquet, write_parquet
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.moments import segment_moments
 
 _FOOTER = b"jaxbandits"
+_NOT_A_PART = (*UNREADABLE, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -29,25 +29,25 @@ class Part:
     def read(self, columns: list[str] | None = None) -> pa.Table:
         try:
             return read_parquet(self.path, columns).replace_schema_metadata()
-        except (OSError, pa.ArrowException):
+        except UNREADABLE:
             raise _damaged(self.path, self.path) from None
 
     def check_curves(self) -> None:
         """Finds a missing or truncated file from its footer alone."""
         try:
-            pq.read_metadata(self.curves_path)
-        except (OSError, pa.ArrowException):
+            read_footer(self.curves_path)
+        except UNREADABLE:
             if self.path.exists():
                 raise _damaged(self.curves_path, self.path) from None
 
     def read_curves(self) -> pa.Table:
-        try:
-            curves = read_parquet(self.curves_path)
-        except (OSError, pa.ArrowException):
-            raise _damaged(self.curves_path, self.path) from None
         # Jobs that were set aside leave their curves behind.
         jobs = pa.array([segment.job for segment in self.segments])
-        return curves.filter(pc.is_in(curves["job"], jobs))
+        try:
+            curves = read_parquet(self.curves_path)
+            return curves.filter(pc.is_in(curves["job"], jobs))
+        except UNREADABLE:
+            raise _damaged(self.curves_path, self.path) from None
 
 
 def _damaged(path: Path, part: Path) -> InputError:
@@ -68,16 +68,16 @@ def part_paths(folder: Folder) -> list[Path]:
 def open_part(folder: Folder, path: Path) -> Part | None:
     """None if another process has set it aside since it was listed."""
     try:
-        metadata = pq.read_metadata(path)
+        metadata = read_footer(path)
         footer = json.loads(metadata.metadata[_FOOTER])
-        segments = [Segment(*segment) for segment in footer["segments"]]
-    except (OSError, pa.ArrowException, KeyError, TypeError, ValueError):
+        segments, stamp = [Segment(*segment) for segment in footer["segments"]], footer["stamp"]
+    except _NOT_A_PART:
         if path.exists():
             raise _damaged(path, path) from None
         return None
     if metadata.num_rows != sum(segment.size for segment in segments):
         raise _damaged(path, path)
-    return Part(path, folder.curve_parts / path.name, segments, footer["stamp"])
+    return Part(path, folder.curve_parts / path.name, segments, stamp)
 
 
 def list_parts(folder: Folder, known: Iterable[Part] = ()) -> list[Part]:

@@ -112,15 +112,17 @@ def _inspect(
     folder: Folder, layout: Layout, manifest: dict[str, Any], set_aside: bool
 ) -> list[Part]:
     """The folder's parts, if this suite may write there."""
-    with _refusing_unwritable(folder):
-        present = set(folder.path.iterdir()) if folder.path.exists() else set()
+    ours = (folder.runs, folder.curve_parts, folder.jobs, folder.bounds, folder.shards)
+    taken = None
+    with _refusing_unwritable(folder), contextlib.suppress(FileNotFoundError):
+        if any(folder.path.iterdir()):
+            taken = next(filter(Path.exists, (*ours, *folder.derived)), None)
     # The manifest is written first, so it is looked for last.
     if not folder.manifest.exists():
-        ours = (folder.runs, folder.curve_parts, folder.jobs, folder.bounds, folder.shards)
-        if taken := next((path for path in (*ours, *folder.derived) if path in present), None):
+        if taken:
             raise InputError(
-                f"{folder.path}: has {taken.name} but no manifest.json, so it is not a results "
-                "folder; choose another with --out"
+                f"{folder.path}: has {taken.relative_to(folder.path)} but no manifest.json, so it "
+                "is not a results folder; choose another with --out"
             )
         return []
     before, parts = folder.read_manifest(), list_parts(folder)

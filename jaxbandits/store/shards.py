@@ -1,4 +1,4 @@
-"""Which runs belong to which shard, as the folder records it, and how far each has come."""
+"""Which runs belong to which shard, as the folder records it, and which shards fall short."""
 
 import hashlib
 import itertools
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from jaxbandits.store.files import read_parquet, write_parquet
+from jaxbandits.store.files import UNREADABLE, read_parquet, write_parquet
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Segment
 from jaxbandits.store.parts import missing_runs
@@ -44,7 +44,7 @@ def read_division(folder: Folder) -> Division:
     """The latest division into shards; empty if there is none. No result depends on it."""
     try:
         shards = read_parquet(folder.shards)["segments"].to_pylist()
-    except (OSError, pa.ArrowException, KeyError):
+    except UNREADABLE:
         return []
     return [[Segment(**segment) for segment in shard] for shard in shards]
 

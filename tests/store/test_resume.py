@@ -166,6 +166,44 @@ def test_a_shard_does_not_resume_an_edited_policy(run, tmp_path):
         run(tmp_path / "s.toml", tmp_path / "r", shard="1/2")
 
 
+@pytest.mark.parametrize("name", ["jobs.parquet", "bounds.parquet", "runs/*", "curve-parts/*"])
+def test_a_file_that_lacks_a_column_is_named(run, tmp_path, name):
+    run(SUITE, tmp_path)
+    (path,) = tmp_path.glob(name)
+    table = pq.read_table(path)
+    pq.write_table(table.remove_column(table.num_columns - 1 if "runs" in name else 0), path)
+    with pytest.raises(InputError, match=f"{path.name}: is missing"):
+        results = jaxbandits.Results(tmp_path)
+        _ = results.runs, results.curves, results.bounds
+
+
+def test_an_edited_manifest_opens_or_is_called_damaged(run, tmp_path):
+    manifest = run(SUITE, tmp_path).manifest
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8-sig")
+    assert jaxbandits.Results(tmp_path).manifest == manifest
+    for key in ("runs", "problems", "columns", "timings"):
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest | {key: None}))
+        with pytest.raises(InputError, match=r"manifest\.json: is damaged"):
+            run(SUITE, tmp_path)
+
+
+@pytest.mark.parametrize("out", ["~/r", "file:r", "caf\udce9"])
+def test_a_folder_is_read_where_it_was_written(run, tmp_path, monkeypatch, out):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert len(run(SUITE, out).runs) == jaxbandits.status(out)["done"].sum() == 100
+    assert [path.name for path in tmp_path.iterdir()] == [out.removeprefix("~/")]
+
+
+@pytest.mark.parametrize("name", ["tables/leaderboard.tex", "figures/index.json"])
+def test_a_papers_own_tables_and_figures_are_not_overwritten(run, tmp_path, name):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_text("[]")
+    with pytest.raises(InputError, match=f"has {name} but no manifest"):
+        run(SUITE, tmp_path)
+    assert snapshot(tmp_path) == {tmp_path / name: b"[]"}
+
+
 def test_other_peoples_files_are_not_overwritten(run, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match=r"has report\.html but no manifest"):
