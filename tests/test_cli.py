@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -44,17 +45,13 @@ def test_run_in_another_process_gives_the_same_rows(suite, tmp_path, run):
     pd.testing.assert_frame_equal(stored, run(suite, runs=30).runs, check_exact=True)
 
 
-def test_a_terminal_gets_a_bar(suite, tmp_path):
+def test_a_terminal_gets_a_bar(suite, tmp_path, monkeypatch):
     reader, writer = pty.openpty()
-    words = [sys.executable, "-m", "jaxbandits", "run", suite, "--out", tmp_path / "out"]
-    subprocess.run(
-        words,
-        stderr=writer,
-        stdout=subprocess.DEVNULL,
-        check=True,
-        env=os.environ | {"TERM": "xterm"},
-    )
-    shown = os.read(reader, 100_000).decode(errors="replace")
+    monkeypatch.setenv("TERM", "xterm")
+    with os.fdopen(writer, "w") as terminal, contextlib.redirect_stderr(terminal):
+        jaxbandits.run(suite, tmp_path / "out", shard="0/1")
+        shown = os.read(reader, 100_000).decode(errors="replace")
+    os.close(reader)
     assert "\x1b[" in shown and "a second" in shown and "left" in shown
 
 

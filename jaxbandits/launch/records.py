@@ -99,7 +99,7 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "runs": suite.runs,
         "record": list(suite.record),
         "suite": suite.table,
-        "problems": [{"label": one.label, **described(one.value)} for one in problems.values()],
+        "problems": [{"label": one.label, **_described(one.value)} for one in problems.values()],
         "policies": [
             {
                 "variant": one.label,
@@ -139,10 +139,10 @@ def _sketches(suite: Suite) -> dict[str, Any]:
     return {name: sketch for name, sketch in found.items() if sketch}
 
 
-def described(value: Any) -> Any:
+def _described(value: Any) -> Any:
     """A problem as plain values, with the classes in it named."""
     if isinstance(value, BaseModel):
-        return {key: described(item) for key, item in vars(value).items()}
+        return {key: _described(item) for key, item in vars(value).items()}
     return (
         {"class": type(value).__name__, **vars(value)} if dataclasses.is_dataclass(value) else value
     )

@@ -94,7 +94,7 @@ def filled(
         bounds = host_bounds(suite)
 
     with tenancy.begin(bounds, division, shard, tell) as mark:
-        author, made = Author(mark, fingerprint(division), shard.number), 0
+        author, made = Author(mark, fingerprint(division), shard), 0
         with _timed(timing, "simulate"):
             # Once is enough, unless another process was writing some of the same runs.
             while groups := missing():

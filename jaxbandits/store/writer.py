@@ -23,11 +23,14 @@ from jaxbandits.store.files import write_parquet
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.parts import Part, open_part, part_paths, write_part
+from jaxbandits.store.shards import Shard
 
 # A part is closed at this size, or once it has been open for a share of the time so far, within
 # limits: a kill loses little, and a long suite makes few files.
 _PART_ROWS, _PART_BYTES = 125_000, 2**26
-_PART_SHARE, _PART_SECONDS = 0.1, (5.0, 300.0)
+_PART_SHARE, _LEAST_SECONDS = 0.1, 5.0
+# The upper limit grows with the shards, since each makes files of its own.
+_SECONDS_PER_SHARD, _MOST_SECONDS = 5.0, (60.0, 300.0)
 
 
 class Piece(NamedTuple):
@@ -43,15 +46,23 @@ class Author(NamedTuple):
 
     mark: Path
     division: str
-    shard: int
+    shard: Shard
 
     def part_name(self) -> str:
-        return f"part-{time.time_ns():x}-{uuid.uuid4().hex[:8]}-{self.division}-{self.shard}"
+        unique = f"{time.time_ns():x}-{uuid.uuid4().hex[:8]}"
+        return f"part-{unique}-{self.division}-{self.shard.number}"
 
     def is_rival(self, path: Path) -> bool:
         """Only the other shards of the same division are sure to hold none of our runs."""
         division, _, shard = path.stem.rpartition("-")
-        return not division.endswith(self.division) or shard == str(self.shard)
+        return not division.endswith(self.division) or shard == str(self.shard.number)
+
+
+def part_seconds(elapsed: float, shards: int) -> float:
+    """For how long finished runs may wait in memory."""
+    low, high = _MOST_SECONDS
+    most = min(max(_SECONDS_PER_SHARD * shards, low), high)
+    return min(max(_PART_SHARE * elapsed, _LEAST_SECONDS), most)
 
 
 def claims(folder: Folder) -> list[Path]:
@@ -83,8 +94,8 @@ class PartWriter:
         """Starts to write a part if one is due, and raises what went wrong with the last."""
         if self._writing and self._writing.done():
             self._wait()
-        now, (least, most) = time.monotonic(), _PART_SECONDS
-        old = now - self._opened > min(max(_PART_SHARE * (now - self._began), least), most)
+        now = time.monotonic()
+        old = now - self._opened > part_seconds(now - self._began, self.author.shard.of)
         if old or self._rows >= _PART_ROWS or self._bytes >= _PART_BYTES:
             self._flush()
 

@@ -7,10 +7,14 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest import mock
 
 import every_setting
 import jax
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import batched
 
@@ -20,6 +24,7 @@ from jaxbandits.settings import SETTINGS
 from jaxbandits.store import writer
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.parts import list_parts
+from jaxbandits.store.shards import Shard
 
 
 def assert_rows(folder, expected):
@@ -107,6 +112,27 @@ def test_cores_are_those_that_slurm_or_a_container_grants(monkeypatch, tmp_path)
     assert devices.core_count() == 5
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
     assert devices.core_count() == 3
+
+
+def test_a_missing_device_is_an_error_and_nothing_is_written(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", mock.Mock(side_effect=AssertionError))
+    with pytest.raises(jaxbandits.JaxbanditsError, match="JAX_PLATFORMS"):
+        run(batched(), tmp_path / "r")
+    assert not (tmp_path / "r").exists()
+
+
+@pytest.mark.parametrize(("shards", "longest", "files"), [(1, 60, 150), (256, 300, 70)])
+def test_a_kill_loses_little_and_many_shards_make_few_files(monkeypatch, shards, longest, files):
+    clock, written = [0], [0]
+    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(writer.PartWriter, "_store", lambda *_: None)
+    parts = writer.PartWriter(None, None, writer.Author(None, "", Shard(0, shards)), [])
+    row = pa.table({"x": [0]})
+    for clock[0] in range(7200):
+        parts.add([], row, row)
+        written += [] if parts._waiting else clock
+    parts.close()
+    assert max(np.diff(written)) == longest + 1 and len(written) < files
 
 
 def test_computing_goes_on_while_a_part_is_written(run, monkeypatch):
