@@ -11,7 +11,7 @@ import re
 import shlex
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import platformdirs
@@ -32,7 +32,9 @@ _VARIABLES = {"time": "timelimit", "mem": "mem_per_node", "array": "array_inx"}
 
 def require_submitit() -> Any:
     try:
-        import submitit
+        # Its own set-up of logging would close every handler that the caller has.
+        with _environment({"SUBMITIT_LOG_LEVEL": "NOCONFIG"}):
+            import submitit
     except ImportError:
         raise InputError(
             "submitting to Slurm needs submitit; install it with `python -m pip install submitit`, "
@@ -113,9 +115,10 @@ class Queue:
 
     def _submit(self, parameters: dict[str, Any], tasks: Sequence[Any]) -> str:
         executor, errors = self._executor(parameters, len(tasks)), require_submitit().core.utils
+        hidden = dict.fromkeys(_interfering(parameters))
         try:
             # submitit prints what sbatch said, and the error has it too.
-            with _hidden(_interfering(parameters)), contextlib.redirect_stderr(io.StringIO()):
+            with _environment(hidden), contextlib.redirect_stderr(io.StringIO()):
                 return executor.submit_array(tasks)[0].job_id.partition("_")[0]
         except errors.FailedJobError as error:
             raise InputError(f"Slurm refused the job: {error}") from None
@@ -139,9 +142,13 @@ def _interfering(parameters: dict[str, Any]) -> set[str]:
 
 
 @contextlib.contextmanager
-def _hidden(names: set[str]) -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Sets these variables for a while. None unsets one."""
+    before = {name: os.environ.pop(name) for name in values if name in os.environ}
+    os.environ.update({name: value for name, value in values.items() if value is not None})
     try:
         yield
     finally:
-        os.environ.update(hidden)
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -2,6 +2,7 @@ import os
 import pickle
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -165,6 +166,16 @@ def test_wrong_options_are_refused(tmp_path, sbatch, options, message):
     with pytest.raises(InputError, match=message):
         jaxbandits.submit(batched(), tmp_path / "r", **{"shards": 2} | options)
     assert not (tmp_path / "r").exists()
+
+
+def test_loading_submitit_leaves_the_callers_log_open(tmp_path):
+    script = (
+        "import logging, os; from jaxbandits.launch.slurm import require_submitit\n"
+        "logging.basicConfig(filename='log', filemode='w'); require_submitit()\n"
+        "logging.error('kept'); assert 'SUBMITIT_LOG_LEVEL' not in os.environ"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert "kept" in (tmp_path / "log").read_text()
 
 
 def test_times_are_read_as_slurm_reads_them():
