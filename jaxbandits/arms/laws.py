@@ -48,6 +48,11 @@ class Laws(eqx.Module):
         return self
 
 
+def rounding_of(means: np.ndarray) -> Any:
+    """Means that tie on paper may differ by this much."""
+    return 8 * np.finfo(float).eps * np.abs(means).max(axis=0)
+
+
 class Standard(NamedTuple):
     """Laws for the device. A reward r from them is `origin + unit * r` to the user."""
 
@@ -73,8 +78,7 @@ class StationaryLaws(Laws):
 
     @property
     def rounding(self) -> Any:
-        """Means that tie on paper may differ by this much."""
-        return 8 * np.finfo(float).eps * np.abs(self.means).max(axis=0)
+        return rounding_of(self.means)
 
     @property
     def gaps(self) -> np.ndarray:

@@ -23,7 +23,9 @@ class LearningLaws(Laws):
     @property
     def noise(self) -> np.ndarray:
         """Each arm's deviation, or for losses of 0 and 1 the most that it can be."""
-        return getattr(self.family, "sigma", np.full_like(self.losses(1), 0.5))
+        if isinstance(self.family, Gaussian):
+            return self.family.sigma
+        return np.full_like(self.losses(1), 0.5)
 
 
 class PowerLaws(LearningLaws):

@@ -48,14 +48,6 @@ def describe_devices() -> dict[str, Any]:
     return {"kind": devices[0].device_kind, "count": len(devices), "cores": core_count()}
 
 
-def on_host() -> contextlib.AbstractContextManager[Any]:
-    """Keeps this thread's JAX on the CPU, rollouts aside: scores and bounds need float64."""
-    try:
-        return jax.default_device(jax.local_devices(backend="cpu")[0])
-    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
-        return contextlib.nullcontext()
-
-
 def _memory(device: Any) -> float:
     if limit := (device.memory_stats() or {}).get("bytes_limit"):
         return limit

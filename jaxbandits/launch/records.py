@@ -6,7 +6,6 @@ import itertools
 import platform
 from typing import Any
 
-import jax
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 from jaxbandits.arms.laws import DrawnLaws
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.launch.devices import describe_devices
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Case, Suite
@@ -71,7 +71,7 @@ def bounds_table(suite: Suite) -> pa.Table:
     table = pa.table(labels).filter(pa.array(fixed))
     cases = [case for case, keep in zip(suite.cases, fixed, strict=True) if keep]
     # Infinities are answers here. A user's family may compute with JAX, and gets float64 too.
-    with np.errstate(all="ignore"), jax.enable_x64(True):
+    with np.errstate(all="ignore"), in_float64():
         try:
             rows = suite.setting.bounds([(case.laws, case.problem.value) for case in cases])
         except Exception as error:

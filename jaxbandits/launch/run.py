@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
 from jaxbandits.launch.chunks import Group, make_groups
-from jaxbandits.launch.devices import on_host
 from jaxbandits.launch.progress import say, tracking
 from jaxbandits.launch.records import bounds_table, make_layout, make_manifest
 from jaxbandits.launch.shards import divide, parse_shard
@@ -60,12 +58,7 @@ def run(
 
 def bounds(suite: SuiteSource) -> pd.DataFrame:
     """Lower bounds and closed forms for each instance and problem, without simulating."""
-    return host_bounds(load_suite(suite)).to_pandas()
-
-
-def host_bounds(suite: Suite) -> pa.Table:
-    with on_host():
-        return bounds_table(suite)
+    return bounds_table(load_suite(suite)).to_pandas()
 
 
 def results_folder(suite: Suite, out: str | os.PathLike[str] | None) -> Folder:
@@ -91,7 +84,7 @@ def filled(
     tell(f"{name}: {sum(group.runs for group in groups):,} of {total:,} runs to do")
     with _timed(timing, "compile"):
         compile_groups(suite, groups)
-        bounds = host_bounds(suite)
+        bounds = bounds_table(suite)
 
     with tenancy.begin(bounds, division, shard, tell) as mark:
         author, made = Author(mark, fingerprint(division), shard), 0

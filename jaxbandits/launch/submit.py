@@ -18,7 +18,7 @@ from jaxbandits.launch.local import run_locally
 from jaxbandits.launch.progress import say
 from jaxbandits.launch.records import make_layout, make_manifest
 from jaxbandits.launch.request import Request, check_options, parse_minutes
-from jaxbandits.launch.run import filled, host_bounds, results_folder
+from jaxbandits.launch.run import bounds_table, filled, results_folder
 from jaxbandits.launch.shards import check_count, divide
 from jaxbandits.launch.slurm import Queue, require_submitit
 from jaxbandits.launch.tasks import ShardTask
@@ -102,7 +102,7 @@ def submit(
     groups = make_groups(loaded, [segment for own in missing for segment in own])
     compile_groups(loaded, [group for group in groups if group.code])
     is_new = not folder.path.exists()
-    tenancy.prepare(host_bounds(loaded), division, say)
+    tenancy.prepare(bounds_table(loaded), division, say)
     home = Path.cwd() if isinstance(suite, Mapping) else Path(suite).absolute().parent
     packed = cloudpickle.dumps(loaded.table), [str(Path(entry).absolute()) for entry in sys.path]
     described = *packed, loaded.name, loaded.source, home, loaded.runs, far.path

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from jaxbandits.arms.laws import StationaryLaws
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.budget.rates import cramer_of
 from jaxbandits.settings.cost.setting import CostAware, has_frontier, trace_frontier
 from jaxbandits.suite.instance import Context
@@ -53,7 +53,7 @@ def l_inf(instance: Mapping[str, Any], levels: float | Sequence[float]) -> pd.Da
         raise InputError("instance: should be one instance, with fixed means and a divergence")
     arms, origin, unit = found
     index = pd.Index(_numbers(levels, "levels"), name="level")
-    with np.errstate(all="ignore"), jax.enable_x64(True):
+    with np.errstate(all="ignore"), in_float64():
         rates = arms.rate((index.to_numpy()[:, None] - origin) / unit)
     return pd.DataFrame(rates, index, first.arm_names or None)
 

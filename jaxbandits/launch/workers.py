@@ -13,8 +13,9 @@ import pyarrow as pa
 
 from jaxbandits.engine.rollout import compile_episode, forget_rollouts, roll_out
 from jaxbandits.errors import InputError, PolicyError
+from jaxbandits.kernels.host import on_host
 from jaxbandits.launch.chunks import Chunk, Group
-from jaxbandits.launch.devices import Devices, core_count, on_host, worker_count
+from jaxbandits.launch.devices import Devices, core_count, worker_count
 from jaxbandits.store.layout import result_column
 from jaxbandits.store.parts import curve_moments
 from jaxbandits.suite.jobs import Suite

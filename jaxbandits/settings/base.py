@@ -71,7 +71,7 @@ class Setting(abc.ABC, Generic[Problem]):
     # Columns whose numbers are names, and have no mean.
     categories: ClassVar[tuple[str, ...]] = ()
     # The further columns that each name in `record` adds.
-    records: ClassVar[Mapping[str, Mapping[str, Column]]]
+    records: ClassVar[Mapping[str, Mapping[str, Column]]] = {}
     # The column that ranks policies. Less is better.
     headline: ClassVar[str]
     # With how many lists deep their numbers lie.

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxbandits.arms.cramer import divergence
 from jaxbandits.arms.families import Family, Gaussian
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.solvers.roots import rising_root
 
 # The log odds of a rival's share in its pooled mean go this far. Beyond, float64 loses the share.
@@ -61,7 +62,7 @@ class Frontier:
 
     def _where(self, rising: Callable[[Point], np.ndarray]) -> Point:
         ends = np.full(self.means.shape[1:], _REACH)
-        with np.errstate(all="ignore"), jax.enable_x64(True):
+        with np.errstate(all="ignore"), in_float64():
             return self._point(rising_root(lambda odds: rising(self._point(odds)), -ends, ends))
 
     def _point(self, log_odds: np.ndarray) -> Point:

@@ -13,9 +13,11 @@ from jax import Array, lax
 from jax.scipy.special import erf
 from pydantic import Field
 
+from jaxbandits.arms.laws import rounding_of
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.kernels.arrays import leading, materialise, one_hot
 from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.base import ordered_sum
 from jaxbandits.settings.batched.experiment import Goal
 from jaxbandits.settings.batched.values import Posterior
@@ -91,7 +93,7 @@ class Objective(eqx.Module):
 
     def regret(self, truth: np.ndarray, decision: np.ndarray, goal: Goal) -> np.ndarray:
         """On the host, for true means of shape [arms, columns, runs]."""
-        with jax.enable_x64(True):
+        with in_float64():
             believed = decision.astype(float)
             real: Any = truth.reshape(believed.shape)
             worth, slope = jax.vmap(jax.value_and_grad(self.value), -1, -1)(believed)
@@ -232,8 +234,7 @@ class Guardrail(BestArm):
 
     def worths(self, truth: np.ndarray, goal: Goal) -> np.ndarray:
         lift, margin = self.margins(truth)
-        rounding = 8 * np.finfo(float).eps * np.abs(truth[:, self.metric]).max(axis=0)
-        return np.where(margin >= -rounding, lift, -np.abs(lift))
+        return np.where(margin >= -rounding_of(truth[:, self.metric]), lift, -np.abs(lift))
 
 
 class Personalised(BestArm):

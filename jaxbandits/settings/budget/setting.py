@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from jaxbandits.arms.bounded import FiniteLaws, ObservedLaws
+from jaxbandits.arms.bounded import ObservedLaws
 from jaxbandits.arms.families import Bernoulli, Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws
 from jaxbandits.arms.padding import padded_arms
@@ -23,7 +23,7 @@ from jaxbandits.settings.budget.policies import POLICIES
 from jaxbandits.settings.budget.policy import AdaptivePolicy, BudgetPolicy, PhasePolicy
 from jaxbandits.settings.budget.rates import all_rates, cramer_of
 from jaxbandits.settings.budget.schedule import schedule_of
-from jaxbandits.settings.budget.sums import MOST_ATOMS, has_exact_sums, sums_of
+from jaxbandits.settings.budget.sums import MOST_ATOMS, has_exact_sums, has_few_atoms, sums_of
 from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
@@ -55,7 +55,6 @@ class FixedBudget(Setting[BudgetProblem]):
         "error": Column("float64"),
         "simple_regret": Column("float64"),
     }
-    records: ClassVar = {}
     headline = "error"
     bound_columns: ClassVar = {
         **dict.fromkeys(("rate_gaps", "rate_uniform", "rate_successive_rejects"), 0),
@@ -174,8 +173,7 @@ def _not_for(laws: Any) -> set[str]:
 
 
 def _check_rare(laws: Any) -> None:
-    finite = isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS
-    if not (finite or type(laws.family) in (Bernoulli, Gaussian)):
+    if not (has_few_atoms(laws) or type(laws.family) in (Bernoulli, Gaussian)):
         cause = f"Bernoulli arms, Gaussian ones, or ones with at most {MOST_ATOMS} values"
     elif laws.arms > rare.MAX_ARMS:
         cause = f"at most {rare.MAX_ARMS} arms"

@@ -15,6 +15,7 @@ from jaxbandits.arms.bounded import FiniteLaws
 from jaxbandits.arms.families import Bernoulli, Exponential, Gaussian, Poisson
 from jaxbandits.engine.episode import Either
 from jaxbandits.engine.pulls import reward_luck
+from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.kernels.arrays import materialise
 from jaxbandits.kernels.counts import binomial, poisson
 from jaxbandits.kernels.gamma import log_gamma_quantile
@@ -115,12 +116,16 @@ class AnySums(PulledSums):
         return jax.vmap(lambda arm: self.laws.draw(arm, reward_luck(key, arm, pull)))(arms)
 
 
+def has_few_atoms(laws: Any) -> bool:
+    return isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS
+
+
 def atoms_of(laws: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """Bernoulli or finite laws, as atoms and each arm's probabilities.
 
     They start from the end that is nearer the best mean, moved to 0, which keeps sums small.
     """
-    if isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS:
+    if has_few_atoms(laws):
         atoms, probabilities = laws.unit_laws()
     elif type(laws.family) is Bernoulli:
         atoms = np.stack([np.zeros_like(laws.means[:1]), np.ones_like(laws.means[:1])])
@@ -137,11 +142,11 @@ def whole_atoms(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Also returns each lane's multiplier.
     """
-    distinct, kind = np.unique(atoms[:, 0], axis=1, return_inverse=True)
-    multiples = np.arange(1, _FINEST_LATTICE + 1)[:, None, None] * distinct
+    first, kind = distinct_lanes(atoms)
+    multiples = np.arange(1, _FINEST_LATTICE + 1)[:, None, None] * atoms[:, 0, first]
     whole = (np.abs(multiples - np.round(multiples)) < 1e-9).all(axis=1)
-    factor = (1 + whole.argmax(axis=0))[kind.ravel()]
-    return np.where(whole.any(axis=0)[kind.ravel()], np.round(atoms * factor), atoms), factor
+    factor = (1 + whole.argmax(axis=0))[kind]
+    return np.where(whole.any(axis=0)[kind], np.round(atoms * factor), atoms), factor
 
 
 def sums_of(laws: Any) -> Sums:
@@ -157,5 +162,4 @@ def sums_of(laws: Any) -> Sums:
 
 
 def has_exact_sums(laws: Any) -> bool:
-    few = isinstance(laws, FiniteLaws) and len(laws.atoms) <= MOST_ATOMS
-    return few or type(laws.family) in (Bernoulli, Gaussian, Poisson, Exponential)
+    return has_few_atoms(laws) or type(laws.family) in (Bernoulli, Gaussian, Poisson, Exponential)

@@ -17,6 +17,7 @@ from jaxbandits.engine.policy import promises
 from jaxbandits.engine.rollout import compiler_options
 from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.confidence.alternatives import Alternatives
 from jaxbandits.settings.confidence.arm_questions import BestArm
 from jaxbandits.settings.confidence.evidence import nonparametric_alternatives
@@ -74,7 +75,7 @@ def oracles(truths: Sequence[Truth]) -> list[Oracle]:
     """Instances of one shape are solved side by side."""
     found: dict[int, Oracle] = {}
     sizes, truths = [len(one.means) for one in truths], [one.with_spares() for one in truths]
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+    with in_float64():
         for indices in alike(truths):
             first = truths[indices[0]]
             if first.has_frontier:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
-import jax
 import numpy as np
 from pydantic import Field
 
@@ -18,6 +17,7 @@ from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.engine.pulls import Bandit
 from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.base import Column, Component, Cost, Scores, Setting, Trial
 from jaxbandits.settings.confidence import arm_questions, group_questions, thresholds
 from jaxbandits.settings.confidence.arm_questions import BestArm, Ranking
@@ -75,7 +75,6 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         "stopped": Column("bool"),
         "correct": Column("bool"),
     }
-    records: ClassVar = {}
     headline = "stopping_time"
     bound_columns: ClassVar = {"characteristic_time": 0, "weights": 1, "gap": 0}
     probe_instances = PROBE_INSTANCES
@@ -167,7 +166,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
 
         def score(result: dict[str, np.ndarray]) -> Scores:
             pulls = result["pulls"][: laws.arms].astype(np.int64)
-            with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+            with in_float64():
                 correct = question.accepts(
                     (means - origin) / unit, result["answer"][: laws.arms], faced.rounding / unit
                 )

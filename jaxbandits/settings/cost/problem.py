@@ -3,11 +3,12 @@
 import math
 from typing import Annotated, Any, Self
 
-import jax
 import numpy as np
 from pydantic import Field, model_validator
 
+from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.confidence.setting import ConfidenceProblem
 from jaxbandits.settings.confidence.thresholds import ThresholdName
 from jaxbandits.settings.pulling import MAX_PULLS
@@ -67,17 +68,17 @@ def _costs(given: Any, means: np.ndarray, key: str) -> np.ndarray:
     arms = len(means)
     if not callable(given):
         return np.broadcast_to(per_arm(given, arms, f"problem.{key}"), means.T.shape).T
-    distinct, kind = np.unique(means.reshape(arms, -1).T, axis=0, return_inverse=True)
+    first, kind = distinct_lanes(lanes := means.reshape(arms, -1))
     try:
-        with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            rows = np.array([np.broadcast_to(given(one), arms) for one in distinct], float)
+        with in_float64():
+            rows = np.array([np.broadcast_to(given(one), arms) for one in lanes.T[first]], float)
     except Exception as error:
         raise InputError(
             f"problem.{key}: should take the means and return a cost for each arm, but failed "
             f"with {type(error).__name__}: {error}"
         ) from error
     _refuse(key, rows.T, ~(np.abs(rows.T) <= 1e100), "should be finite")
-    return rows[kind.ravel()].T.reshape(means.shape)
+    return rows[kind].T.reshape(means.shape)
 
 
 def _refuse(key: str, costs: np.ndarray, wrong: np.ndarray, cause: str) -> None:

@@ -41,7 +41,6 @@ class CostAware(Setting[CostProblem]):
         "regret": Column("float64"),
         "total_cost": Column("float64"),
     }
-    records: ClassVar = {}
     headline = "total_cost"
     bound_columns: ClassVar = {"normalized_cost": 0, "beta": 0, "weights": 1, "pooled_means": 1}
     probe_instances = PROBE_INSTANCES

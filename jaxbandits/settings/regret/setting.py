@@ -124,11 +124,10 @@ class Regret(Setting[RegretProblem]):
 
 
 def _floor(laws: StationaryLaws) -> float | None:
-    means = laws.means
-    gaps, distances = means.max() - means, laws.distance_to(means.max())
+    gaps, distances = laws.gaps, laws.distance_to(laws.means.max())
     if distances is None:
         return None
-    worse = gaps > laws.rounding
+    worse = gaps > 0
     return float((gaps[worse] / distances[worse]).sum())
 
 

@@ -1,5 +1,6 @@
 """What is possible on power-law learners, in float64. docs/rested.md derives these."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from jaxbandits.solvers.roots import rising_root
 from jaxbandits.solvers.selection import selection_regret
 
 _ROUNDS, _SCHEDULES = 600, 12
+_CELLS_AT_ONCE = 1000
 
 
 class Rounds(NamedTuple):
@@ -22,6 +24,7 @@ class Rounds(NamedTuple):
     sizes: np.ndarray
 
     @classmethod
+    @functools.lru_cache(maxsize=64)
     def up_to(cls, last: int) -> "Rounds":
         ends = np.unique(np.round(np.geomspace(1, last, _ROUNDS)))[:, None]
         sizes = np.diff(ends, axis=0, prepend=0)
@@ -72,29 +75,32 @@ def rest_sure_ceiling(laws: PowerLaws, horizon: int) -> float | None:
     rounds, rho, best = Rounds.up_to(horizon // 2), laws.rho[0], laws.losses(horizon).argmin()
     design = _design(rounds, feature(rounds.middles, rho, horizon))
     reach = design.squared_reach(feature(2, rho, horizon), arms, DEFAULT_DELTA)
-    noise = np.hypot(laws.noise, laws.noise[best])
-    rivals, spent, slack = np.arange(arms) != best, np.ones(arms), 0.0
-    for row in range(1, len(rounds.ends)):
-        now, own = rounds.ends[row, 0], Design(*(part[row] for part in design))
-        spent[rivals] = now
-        lowest = max(horizon - spent.sum() + 1, horizon // arms)
-        pulls = np.array([now, lowest, horizon])[:, None]
+    sigma = laws.noise
+    noise = np.hypot(sigma, sigma[best])
+    rivals, spent, slack, first = np.arange(arms) != best, 1.0, 0.0, 1
+    while first < len(rounds.ends):
+        # Many rounds are tried at once, and count up to the first that drops an arm.
+        rows = slice(first, first + 1 + _CELLS_AT_ONCE // arms)
+        now, own = rounds.ends[rows], Design(*(part[rows] for part in design))
+        lowest = np.maximum(horizon - spent - rivals.sum() * now + 1, horizon // arms)
+        pulls = np.stack(np.broadcast_arrays(now, lowest, horizon))
         losses = laws.losses(pulls)
-        gaps = losses - losses[:, best, None]
-        widths = noise * np.sqrt(reach[row] * own.variance(feature(pulls, rho, horizon)))
+        gaps = losses - losses[..., best, None]
+        widths = noise * np.sqrt(reach[rows] * own.variance(feature(pulls, rho, horizon)))
         clear = gaps > 2 * widths
+        dropped, decided = rivals & clear.all(axis=0), clear[1:, :, rivals].all(axis=(0, 2))
+        last = int(np.append((dropped.any(axis=1) | decided)[:-1], True).argmax())
         # It may stop in doubt: for want of pulls, or because a round looks too dear.
-        price = laws.losses(max(lowest - arms + 1, 1)) - losses[1]
-        if (
-            lowest - now < 2 * arms
-            or (2 * price > np.sqrt(2) * laws.noise * widths[1] / noise).any()
-        ):
-            doubtful = rivals & (gaps[1:].min(axis=0) <= widths[1:].max(axis=0))
-            slack = np.minimum(widths[1:].max(0), gaps[1:].max(0))[doubtful].max(initial=slack)
-        if clear[1:, rivals].all():
+        price = laws.losses(np.maximum(lowest - arms + 1, 1)) - losses[1]
+        may_stop = (lowest - now < 2 * arms) | (2 * price > np.sqrt(2) * sigma * widths[1] / noise)
+        widest, counted = widths[1:].max(axis=0), np.arange(len(now)) <= last
+        doubtful = (may_stop.any(axis=1) & counted)[:, None] & rivals & (gaps[1:].min(0) <= widest)
+        slack = np.minimum(widest, gaps[1:].max(axis=0))[doubtful].max(initial=slack)
+        if decided[last]:
             break
-        rivals &= ~clear.all(axis=0)
-    return float(losses[1, best] - losses[2, best] + slack)
+        spent += dropped[last].sum() * now[last, 0]
+        rivals, first = rivals & ~dropped[last], first + last + 1
+    return float(losses[1, last, best] - losses[2, last, best] + slack)
 
 
 def two_point_floor(laws: PowerLaws, horizon: int) -> float | None:

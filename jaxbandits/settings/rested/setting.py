@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.families import Gaussian
+from jaxbandits.arms.laws import rounding_of
 from jaxbandits.arms.learning import CurveLaws, PowerLaws
 from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Episode, Luck
@@ -53,7 +54,6 @@ class Rested(Setting[RestedProblem]):
         "exploration_regret": Column("float64"),
     }
     categories = ("chosen",)
-    records: ClassVar = {}
     headline = "regret"
     bound_columns: ClassVar = dict.fromkeys(
         (
@@ -116,10 +116,8 @@ class Rested(Setting[RestedProblem]):
         final, episode = faced.losses(horizon), _episode(policy, faced, horizon, luck)
 
         def score(result: dict[str, np.ndarray]) -> Scores:
-            chosen, pulls = (
-                result["choice"].astype(np.int64),
-                result["pulls"][: laws.arms].astype(np.int64),
-            )
+            chosen = result["choice"].astype(np.int64)
+            pulls = result["pulls"][: laws.arms].astype(np.int64)
             arms, left = np.arange(laws.arms)[:, None], horizon - pulls.sum(axis=0)
             pulls += arms < left if isinstance(policy, Uniform) else (arms == chosen) * left
             reached, at_best = (
@@ -137,14 +135,15 @@ class Rested(Setting[RestedProblem]):
     def bounds(self, cases: Sequence[tuple[Any, RestedProblem]]) -> list[dict[str, Any]]:
         rows = []
         for laws, problem in cases:
-            final, more = laws.losses(problem.horizon), [None] * 4
+            horizon, row = problem.horizon, dict.fromkeys(self.bound_columns)
+            final = laws.losses(horizon)
+            row |= {"best_arm": int(final.argmin()), "best_loss": float(final.min())}
             if isinstance(laws, PowerLaws):
-                more = [
-                    *(best_commitment(laws, problem.horizon) or more[:2]),  # type: ignore[list-item]
-                    *(find(laws, problem.horizon) for find in (rest_sure_ceiling, two_point_floor)),  # type: ignore[list-item]
-                ]
-            values = [int(final.argmin()), float(final.min()), *more]
-            rows.append(dict(zip(self.bound_columns, values, strict=True)))
+                if commitment := best_commitment(laws, horizon):
+                    row["etc_regret"], row["etc_rounds"] = commitment
+                row["rest_sure_ceiling"] = rest_sure_ceiling(laws, horizon)
+                row["two_point_floor"] = two_point_floor(laws, horizon)
+            rows.append(row)
         return rows
 
     def sketch(self, laws: Any, problems: Sequence[RestedProblem]) -> dict[str, Any] | None:
@@ -156,7 +155,7 @@ class Rested(Setting[RestedProblem]):
 
 
 def _are_best(final: np.ndarray) -> np.ndarray:
-    return final - final.min(axis=0) <= 8 * np.finfo(float).eps * np.abs(final).max(axis=0)
+    return final - final.min(axis=0) <= rounding_of(final)
 
 
 def _episode(policy: RestedPolicy, faced: Any, horizon: int, luck: Luck) -> Episode:
