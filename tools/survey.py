@@ -57,7 +57,7 @@ def suite(setting: str, policy: str, arms: int, family: str = "bernoulli", **key
 
 
 def nanoseconds(table: Any, arms: int) -> float:
-    runs = 256 if arms <= 100 else 64
+    runs = 256 if arms <= 20 else 64
     while True:
         with tempfile.TemporaryDirectory() as out:
             try:
@@ -110,18 +110,38 @@ def questions() -> pd.DataFrame:
     )
 
 
-def objectives() -> pd.DataFrame:
-    keys = {
-        "simple_regret": {},
-        "cumulative_regret": {"objective": "cumulative_regret"},
-        "top_k": {"objective": {"name": "top_k", "k": 2}},
-        "coverage": {"constraints": [{"kind": "coverage", "min_share": 0.002}]},
+def aims(arms: int) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
+    """The further keys of the problem, and the instance, for each thing that a batch may be for."""
+    one, units = instance("batched", arms, "gaussian"), 300 * arms * EPOCHS
+    two = {
+        "family": "gaussian",
+        "metrics": [{"means": one["means"]}, {"means": one["means"][::-1]}],
     }
-    return by_arms(
-        keys,
-        lambda name, arms: nanoseconds(suite("batched", "rho", arms, **keys[name]), arms),
-        (3, 13, 100),
-    )
+    linear = {"family": "linear", "coefficients": {"sd": 0.03, "arms": arms}}
+    segments = [{"name": name, "share": 0.5} for name in ("new", "old")]
+    costs = [arm % 3 for arm in range(arms)]
+    limits = {
+        "coverage": {"min_share": 0.002},
+        "budget": {"costs": costs, "total": units / 2},
+        "quality": {"tolerance": 0.02},
+        "pacing": {"total": units // 2},
+    }
+    plain = {name: {"objective": name} for name in ("simple_regret", "cumulative_regret", "mixed")}
+    plain |= {"top_k": {"objective": {"name": "top_k", "k": 2}}}
+    plain |= {kind: {"constraints": [{"kind": kind, **own}]} for kind, own in limits.items()}
+    plain |= {"delay": {"delay": 1}, "period": {"period": 2}}
+    return {name: (keys, one) for name, keys in plain.items()} | {
+        "guardrail": ({"objective": "guardrail", "metrics": ["sales", "returns"]}, two),
+        "personalised": ({"objective": "personalised", "segments": segments}, linear),
+    }
+
+
+def objectives() -> pd.DataFrame:
+    def measure(name: str, arms: int) -> float:
+        keys, own = aims(arms)[name]
+        return nanoseconds(suite("batched", "rho", arms, **keys) | {"instances": [own]}, arms)
+
+    return by_arms(aims(3), measure, (3, 13, 100))
 
 
 def seconds(function: Callable[[], object]) -> float:

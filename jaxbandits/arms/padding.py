@@ -56,5 +56,8 @@ class WithSpares:
     def masked(self: Any, values: Array, filler: Any) -> Array:
         return only_real(self.real, values, filler)
 
+    def lacks(self, arm: Array) -> Array:
+        return (arm < 0) | (arm >= self.size)
+
     def mean_over_arms(self, values: Array) -> Array:
         return self.masked(values, 0).sum(axis=0) / self.size

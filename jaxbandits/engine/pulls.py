@@ -9,20 +9,21 @@ from typing import Any, ClassVar, NamedTuple, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Bool, Float, Int, UInt32
+from jax import Array, lax
+from jaxtyping import Bool, Int, UInt32
 
 from jaxbandits.arms.laws import StationaryLaws
 from jaxbandits.arms.padding import WithSpares, only_real, pad, padded_arms
 from jaxbandits.arms.stats import ArmStats, Tally
 from jaxbandits.engine.episode import Either, Luck
 from jaxbandits.engine.policy import Policy, call
+from jaxbandits.engine.trace import Trace, traced
 from jaxbandits.kernels.arrays import materialise, pick
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
 # Sums are settled at least this often, which keeps `recent` far from float32's limits.
-PULLS_PER_STEP = 4096
+_PULLS_PER_STEP = 4096
 # Random words that one reward may use. With the limit on arms, they fit 32 bits.
 _WORDS_PER_REWARD = 2**15
 
@@ -62,6 +63,14 @@ class Position(NamedTuple):
     tally: Tally
     policy: Any
     faulty: Bool[Array, " lanes"]
+    trace: Trace | None
+
+    def settled(self) -> "Position":
+        return self._replace(tally=self.tally.settle())
+
+    def result(self) -> dict[str, Array]:
+        faulty = self.faulty | ~jnp.isfinite(self.tally.rewards.value).all(axis=0)
+        return {"pulls": self.tally.pulls, "faulty": faulty, **traced(self.trace)}
 
 
 class Bandit(eqx.Module, WithSpares):
@@ -72,30 +81,42 @@ class Bandit(eqx.Module, WithSpares):
     policy_key: UInt32[Either, "2 lanes"]
     arms: int
     real: Int[Either, ""] | None
+    traced_pulls: int
 
     @classmethod
     def of(
-        cls, policy: Policy, laws: StationaryLaws, horizon: int, luck: Luck, padded: bool
+        cls, policy: Policy, laws: StationaryLaws, horizon: int, luck: Luck, padded: bool, room: int
     ) -> Self:
-        """If `padded`, results have rows for spare arms after the real ones."""
+        """If `padded`, results have rows for spare arms after the real ones.
+
+        The trace has `room` for so many pulls.
+        """
         width, real = (padded_arms(laws.arms), np.int32(laws.arms)) if padded else (laws.arms, None)
-        return cls(
-            policy, pad(laws, width), np.int32(horizon), luck.rewards, luck.policy, width, real
-        )
+        keys = luck.rewards, luck.policy
+        return cls(policy, pad(laws, width), np.int32(horizon), *keys, width, real, room)
 
     def start(self) -> Position:
         lanes, tally = self.reward_key.shape[-1], self.empty_tally()
         own = call(self.policy, type(self.policy).start, self.known(tally, jnp.int32(0)))
-        return Position(jnp.int32(0), tally, own, jnp.zeros(lanes, bool))
+        return Position(jnp.int32(0), tally, own, jnp.zeros(lanes, bool), self.blank_trace())
 
     def empty_tally(self) -> Tally:
         shape = (self.arms, self.reward_key.shape[-1])
         return Tally.empty(shape, self.laws.family, self.policy.keeps)
 
+    def blank_trace(self) -> Trace | None:
+        return Trace.blank(self.traced_pulls, self.reward_key.shape[-1])
+
     def known(self, tally: Tally, time: Array) -> ArmStats:
         return ArmStats(tally, self.laws.family, time, self.horizon, self.arms, self.real)
 
-    def pull(self, at: Position) -> tuple[Position, Int[Array, " lanes"], Float[Array, " lanes"]]:
+    def towards(self, time: Array, at: Position) -> Position:
+        """The position at `time`, or on the way there if that is far."""
+        until = at.time + jnp.minimum(time - at.time, _PULLS_PER_STEP)
+        # Not the bound method, which JAX would try to hash.
+        return lax.while_loop(lambda at: at.time < until, lambda at: self._pull(at), at).settled()
+
+    def _pull(self, at: Position) -> Position:
         policy, rng = self.policy, Stream(self.policy_key, at.time)
         ties = rng.bits()
         choice, own = call(
@@ -104,11 +125,8 @@ class Bandit(eqx.Module, WithSpares):
         arm = materialise(named_arm(choice, self.arms, ties, self.real))
         tally, reward = self.play(at.tally, arm, at.time)
         own = call(policy, type(policy).observe, own, self.known(tally, at.time + 1), arm, reward)
-        return (
-            Position(at.time + 1, tally, own, at.faulty | (arm < 0) | (arm >= self.size)),
-            arm,
-            reward,
-        )
+        trace = at.trace and at.trace.noted(at.time, arm, reward)
+        return Position(at.time + 1, tally, own, at.faulty | self.lacks(arm), trace)
 
     def play(self, tally: Tally, arm: Array, time: Array) -> tuple[Tally, Array]:
         """The statistics after pulling `arm`, and its reward."""

@@ -44,7 +44,7 @@ class Chunk:
             luck_of(keys, run_numbers(self.segments)),
             suite.record,
         )
-        if isinstance(episode, UnevenEpisode):
+        if isinstance(episode, UnevenEpisode) and self.group.cost.pooled_floats:
             episode = Pool(episode, np.arange(self.runs), self.group.lanes)
         return Trial(episode, score)
 

@@ -98,6 +98,9 @@ class Setting(abc.ABC, Generic[Problem]):
     def check(self, policy: Any, laws: Laws, problem: Problem) -> None:
         """Raises `InputError` if the policy does not apply."""
 
+    def check_record(self, policy: Any, record: tuple[str, ...]) -> None:
+        """Raises `InputError` if the policy cannot give what is to be recorded."""
+
     @abc.abstractmethod
     def cost(self, policy: Any, laws: Laws, problem: Problem, record: tuple[str, ...]) -> Cost: ...
 

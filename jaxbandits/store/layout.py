@@ -34,7 +34,14 @@ def label_column(values: Sequence[Any]) -> pa.Array:
 
 
 def result_column(values: np.ndarray) -> pa.Array:
-    """An array with the runs on its last axis, as one value or nested list for each run."""
+    """An array with the runs on its last axis, as one value or nested list for each run.
+
+    A masked array of two axes gives lists of unequal length.
+    """
+    if isinstance(values, np.ma.MaskedArray):
+        return pa.ListArray.from_arrays(
+            np.append(0, values.count(0).cumsum()), values.T.compressed()
+        )
     values = np.moveaxis(values, -1, 0)
     column = pa.array(values.ravel())
     for length in reversed(values.shape[1:]):

@@ -91,6 +91,7 @@ def make_jobs(
     setting: Setting[Any],
     cases: list[Case],
     policies: list[Variant],
+    record: tuple[str, ...],
     common: str,
     mistakes: Mistakes,
 ) -> list[Job]:
@@ -102,6 +103,7 @@ def make_jobs(
         seen[policy.digest] += 1
         prefix = f"{common}{policy.digest}{seen[policy.digest]}"
         with mistakes.at(f"policy {policy.label!r}"):
+            setting.check_record(policy.value, record)
             for case in cases:
                 try:
                     setting.check(policy.value, case.laws, case.problem.value)

@@ -81,7 +81,7 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     mistakes.raise_any()
     cases = make_cases(setting, problems, groups, mistakes)
     common = digest(setting.name, setting.revision, top.seed, record)
-    jobs = make_jobs(setting, cases, policies, common, mistakes)
+    jobs = make_jobs(setting, cases, policies, record, common, mistakes)
     mistakes.raise_any()
     return Suite(
         name, shown, table, setting, runs or top.runs, top.seed, record, cases, policies, jobs,

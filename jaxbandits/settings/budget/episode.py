@@ -1,11 +1,10 @@
 """One run of a policy that chooses pull by pull, until the budget is spent."""
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandits.engine.episode import Episode
 from jaxbandits.engine.policy import call
-from jaxbandits.engine.pulls import PULLS_PER_STEP, Bandit, Position, named_arm
+from jaxbandits.engine.pulls import Bandit, Position, named_arm
 from jaxbandits.kernels.streams import Stream
 
 
@@ -16,11 +15,7 @@ class AdaptiveEpisode(Episode):
         return self.bandit.start()
 
     def step(self, state: Position) -> Position:
-        until = state.time + jnp.minimum(self.bandit.horizon - state.time, PULLS_PER_STEP)
-        state = lax.while_loop(
-            lambda at: at.time < until, lambda at: self.bandit.pull(at)[0], state
-        )
-        return state._replace(tally=state.tally.settle())
+        return self.bandit.towards(self.bandit.horizon, state)
 
     def done(self, state: Position) -> Array:
         return state.time >= self.bandit.horizon
@@ -33,6 +28,5 @@ class AdaptiveEpisode(Episode):
         choice = named_arm(
             named, bandit.arms, Stream(bandit.policy_key, state.time).bits(), bandit.real
         )
-        faulty = state.faulty | ~jnp.isfinite(state.tally.rewards.value).all(axis=0)
-        faulty |= (choice < 0) | (choice >= bandit.size)
-        return {"pulls": state.tally.pulls, "choice": choice, "faulty": faulty}
+        state = state._replace(faulty=state.faulty | bandit.lacks(choice))
+        return state.result() | {"choice": choice}

@@ -135,17 +135,15 @@ class Estimator:
         first = np.where(self.phase < 0, len(keep), np.searchsorted(since, since[self.phase]))
         return Tilt(sums, self.is_best, self.log_odds, keep[self.phase], first, self.phase)
 
-    def weights(self, result: dict[str, np.ndarray], wrong: np.ndarray) -> np.ndarray:
-        fatal = np.searchsorted(self.schedule.pulls, (result["pulls"] * self.is_best).sum(axis=0))
+    def weights(self, pulls: np.ndarray, totals: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+        fatal = np.searchsorted(self.schedule.pulls, (pulls * self.is_best).sum(axis=0))
         counted = np.flatnonzero(wrong & (self._counts(self.phase, fatal) | (self.phase < 0)))
         cases = self.kind[counted] * len(self.schedule.pulls) + fatal[counted]
         weights = np.zeros(len(wrong))
         for case in np.unique(cases):
             lanes = counted[cases == case]
-            totals = result["totals"][:, lanes].astype(float) / self.factor[lanes]
-            log_ratio = self._log_likelihood_ratio(
-                lanes[0], fatal[lanes[0]], result["pulls"][:, lanes], totals
-            )
+            own = pulls[:, lanes], totals[:, lanes].astype(float) / self.factor[lanes]
+            log_ratio = self._log_likelihood_ratio(lanes[0], fatal[lanes[0]], *own)
             weights[lanes] = np.maximum(np.exp(-log_ratio), LIGHTEST)
         return weights
 

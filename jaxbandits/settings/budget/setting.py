@@ -15,6 +15,7 @@ from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit
 from jaxbandits.engine.stacks import in_stacks
 from jaxbandits.errors import InputError
+from jaxbandits.settings import tracing
 from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
 from jaxbandits.settings.budget import rare
 from jaxbandits.settings.budget.episode import AdaptiveEpisode
@@ -55,6 +56,7 @@ class FixedBudget(Setting[BudgetProblem]):
         "error": Column("float64"),
         "simple_regret": Column("float64"),
     }
+    records = tracing.RECORDS
     headline = "error"
     bound_columns: ClassVar = {
         **dict.fromkeys(("rate_gaps", "rate_uniform", "rate_successive_rejects"), 0),
@@ -65,6 +67,13 @@ class FixedBudget(Setting[BudgetProblem]):
     probe_problem: ClassVar = {"budget": 60}
     fault = PULL_FAULT
     revision = 1
+
+    def check_problem(self, problem: BudgetProblem, record: tuple[str, ...]) -> None:
+        tracing.check_length("budget", problem.budget, record)
+
+    def check_record(self, policy: BudgetPolicy, record: tuple[str, ...]) -> None:
+        if isinstance(policy, PhasePolicy):
+            tracing.refuse_schedule(record)
 
     def fit(self, laws: Laws, problem: BudgetProblem) -> Laws:
         if stationary(laws).arms < 2:
@@ -99,7 +108,8 @@ class FixedBudget(Setting[BudgetProblem]):
         arms = padded_arms(laws.arms)
         if not isinstance(policy, PhasePolicy):
             counts = arms * atoms_kept(policy, laws)
-            return Cost(4 * arms, 8 * (counts + laws.floats), problem.budget * (counts + 4) * 20)
+            cost = Cost(4 * arms, 8 * (counts + laws.floats), problem.budget * (counts + 4) * 20)
+            return tracing.with_room(cost, problem.budget, record)
         draws = problem.budget
         if has_exact_sums(laws):
             keep = schedule_of(policy, laws.arms, problem.budget).keep
@@ -117,28 +127,28 @@ class FixedBudget(Setting[BudgetProblem]):
     ) -> Trial:
         faced: Any = laws.realise(luck.instance)
         episode: Episode
-        estimator = None
+        estimator, scheduled = None, isinstance(policy, PhasePolicy)
+        standard, origin, unit = faced.standard(scheduled or promises(policy, "unit_free"))
         if isinstance(policy, PhasePolicy):
-            standard = faced.standard(True).laws
             schedule = schedule_of(policy, laws.arms, problem.budget)
             if problem.estimator == "rare":
                 estimator = rare.Estimator(standard, schedule, luck.instance)
             tilt = estimator and estimator.tilt()
             episode = PhaseEpisode.of(sums_of(standard), schedule, luck, laws.arms, tilt)
         else:
-            standard = faced.standard(promises(policy, "unit_free")).laws
-            padded = is_padded(policy, laws)
-            episode = AdaptiveEpisode(Bandit.of(policy, standard, problem.budget, luck, padded))
+            padded, room = is_padded(policy, laws), tracing.room_for(problem.budget, record)
+            episode = AdaptiveEpisode(
+                Bandit.of(policy, standard, problem.budget, luck, padded, room)
+            )
 
         def score(result: dict[str, np.ndarray]) -> Scores:
-            result = {
-                key: values[: laws.arms] if values.ndim > 1 else values
-                for key, values in result.items()
-            }
+            pulls = result["pulls"][: laws.arms].astype(np.int64)
             gap = np.take_along_axis(faced.gaps, result["choice"][None], axis=0)[0]
-            error = estimator.weights(result, gap > 0) if estimator else (gap > 0).astype(float)
-            pulls = result["pulls"].astype(np.int64)
-            return Scores({"pulls": pulls, "error": error, "simple_regret": error * gap}, {})
+            error = (gap > 0).astype(float)
+            if estimator:
+                error = estimator.weights(pulls, result["totals"][: laws.arms], gap > 0)
+            columns = {"pulls": pulls, "error": error, "simple_regret": error * gap}
+            return Scores(columns | tracing.columns(result, origin, unit), {})
 
         return Trial(episode, score)
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 
-from jaxbandits.arms.stats import ArmStats, Tally
+from jaxbandits.arms.stats import ArmStats
 from jaxbandits.engine.policy import call
 from jaxbandits.engine.pool import UnevenEpisode
-from jaxbandits.engine.pulls import Bandit, named_arm
+from jaxbandits.engine.pulls import Bandit, Position, named_arm
 from jaxbandits.kernels.arrays import materialise
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.confidence.evidence import Evidence, Test
@@ -21,12 +21,9 @@ _PULLS_PER_STEP = 64
 
 
 class State(NamedTuple):
-    time: Int[Array, " lanes"]
-    tally: Tally
-    rule: Any
+    position: Position  # each lane has a time of its own
     stopped: Bool[Array, " lanes"]
     finished: Bool[Array, " lanes"]
-    faulty: Bool[Array, " lanes"]
 
 
 def _start(rule: SamplingRule, test: Test, arms: ArmStats, rng: Stream) -> Any:
@@ -63,37 +60,36 @@ class ConfidenceEpisode(UnevenEpisode):
             bandit.known(tally, time),
             Stream(bandit.policy_key, time),
         )
-        return State(time, tally, own, no, no, no)
+        return State(Position(time, tally, own, no, bandit.blank_trace()), no, no)
 
     def step(self, state: State) -> State:
         state = lax.fori_loop(0, _PULLS_PER_STEP, lambda _, state: self._pull(state), state)
-        return state._replace(tally=state.tally.settle())
+        return state._replace(position=state.position.settled())
 
-    def _pull(self, at: State) -> State:
-        bandit, rng = self.bandit, Stream(self.bandit.policy_key, at.time)
+    def _pull(self, state: State) -> State:
+        bandit, (at, stopped, finished) = self.bandit, state
+        rng = Stream(bandit.policy_key, at.time)
         ties, ready = rng.bits(), at.time >= bandit.size
         stops, choice, own = call(
-            bandit.policy, _decide, at.rule, self.test, bandit.known(at.tally, at.time), rng
+            bandit.policy, _decide, at.policy, self.test, bandit.known(at.tally, at.time), rng
         )
-        stopped = at.stopped | (ready & (materialise(stops.astype(jnp.int32)) > 0) & ~at.finished)
+        stopped |= ready & (materialise(stops.astype(jnp.int32)) > 0) & ~finished
         arm = jnp.where(ready, named_arm(choice, bandit.arms, ties, bandit.real), at.time)
-        finished = at.finished | stopped | (at.time >= bandit.horizon)
-        faulty = at.faulty | (~finished & ((arm < 0) | (arm >= bandit.size)))
+        finished |= stopped | (at.time >= bandit.horizon)
+        faulty = at.faulty | (~finished & bandit.lacks(arm))
         # No arm is -1, so a finished run's statistics stand still.
-        tally, _ = bandit.play(at.tally, materialise(jnp.where(finished, -1, arm)), at.time)
-        own = jax.tree.map(lambda new, old: jnp.where(ready, new, old), own, at.rule)
-        return State(at.time + ~finished, tally, own, stopped, finished | faulty, faulty)
+        arm = materialise(jnp.where(finished, -1, arm))
+        tally, reward = bandit.play(at.tally, arm, at.time)
+        trace = at.trace and at.trace.noted(at.time, arm, reward)
+        own = jax.tree.map(lambda new, old: jnp.where(ready, new, old), own, at.policy)
+        after = Position(at.time + ~finished, tally, own, faulty, trace)
+        return State(after, stopped, finished | faulty)
 
     def finished(self, state: State) -> Array:
         return state.finished
 
     def result(self, state: State) -> dict[str, Array]:
-        bandit, rng = self.bandit, Stream(self.bandit.policy_key, state.time)
-        answer = call(bandit.policy, _answer, self.test, bandit.known(state.tally, state.time), rng)
-        faulty = state.faulty | ~jnp.isfinite(state.tally.rewards.value).all(axis=0)
-        return {
-            "pulls": state.tally.pulls,
-            "answer": answer,
-            "stopped": state.stopped,
-            "faulty": faulty,
-        }
+        bandit, at = self.bandit, state.position
+        rng = Stream(bandit.policy_key, at.time)
+        answer = call(bandit.policy, _answer, self.test, bandit.known(at.tally, at.time), rng)
+        return at.result() | {"answer": answer, "stopped": state.stopped}

@@ -18,6 +18,7 @@ from jaxbandits.engine.pulls import Bandit
 from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import in_float64
+from jaxbandits.settings import tracing
 from jaxbandits.settings.base import Column, Component, Cost, Scores, Setting, Trial
 from jaxbandits.settings.confidence import arm_questions, group_questions, thresholds
 from jaxbandits.settings.confidence.arm_questions import BestArm, Ranking
@@ -75,12 +76,16 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         "stopped": Column("bool"),
         "correct": Column("bool"),
     }
+    records = tracing.RECORDS
     headline = "stopping_time"
     bound_columns: ClassVar = {"characteristic_time": 0, "weights": 1, "gap": 0}
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
     fault = PULL_FAULT
     revision = 3
+
+    def check_problem(self, problem: ConfidenceProblem, record: tuple[str, ...]) -> None:
+        tracing.check_length("max_pulls", problem.max_pulls, record)
 
     def bind(
         self, problem: ConfidenceProblem, laws: Laws, names: Sequence[str]
@@ -136,9 +141,8 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     ) -> Cost:
         arms = padded_arms(laws.arms) if _is_padded(policy, laws, problem) else laws.arms
         cases = atoms_kept(policy, laws) * problem.question.terms(arms)
-        return Cost(
-            8 * cases, 8 * (laws.arms + laws.floats), 10**5 * cases, pooled_floats=32 * cases
-        )
+        cost = Cost(8 * cases, 8 * (laws.arms + laws.floats), 10**5 * cases, 32 * cases)
+        return tracing.with_room(cost, problem.max_pulls, record)
 
     def trial(
         self,
@@ -159,7 +163,8 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         weights = _oracle_weights(faced, problem) if isinstance(policy, OracleTracking) else None
         nonparametric = isinstance(policy, NonparametricTopTwo) and isinstance(laws.family, Bounded)
         padded = _is_padded(policy, laws, problem)
-        bandit = Bandit.of(policy, standard, problem.max_pulls, luck, padded)
+        room = tracing.room_for(problem.max_pulls, record)
+        bandit = Bandit.of(policy, standard, problem.max_pulls, luck, padded, room)
         test = Test(
             question, threshold, np.float32(level), nonparametric, pad(weights, bandit.arms)
         )
@@ -171,7 +176,8 @@ class FixedConfidence(Setting[ConfidenceProblem]):
                     (means - origin) / unit, result["answer"][: laws.arms], faced.rounding / unit
                 )
             columns = {"stopping_time": pulls.sum(axis=0), "stopped": result["stopped"]}
-            return Scores(columns | {"pulls": pulls, "correct": correct}, {})
+            columns |= {"pulls": pulls, "correct": correct}
+            return Scores(columns | tracing.columns(result, origin, unit), {})
 
         return Trial(ConfidenceEpisode(bandit, test), score)
 

@@ -41,6 +41,7 @@ class CostAware(Setting[CostProblem]):
         "regret": Column("float64"),
         "total_cost": Column("float64"),
     }
+    records = _TEST.records
     headline = "total_cost"
     bound_columns: ClassVar = {"normalized_cost": 0, "beta": 0, "weights": 1, "pooled_means": 1}
     probe_instances = PROBE_INSTANCES
@@ -48,6 +49,9 @@ class CostAware(Setting[CostProblem]):
     probe_problem: ClassVar = {"population": 1000, "cost": 1e9, "max_pulls": 60}
     fault = PULL_FAULT
     revision = 1
+
+    def check_problem(self, problem: CostProblem, record: tuple[str, ...]) -> None:
+        _TEST.check_problem(problem.as_test(problem.population), record)
 
     def fit(self, laws: Laws, problem: CostProblem) -> Laws:
         sample = _TEST.fit(laws, problem.as_test())
@@ -68,7 +72,7 @@ class CostAware(Setting[CostProblem]):
     def cost(
         self, policy: SamplingRule, laws: Laws, problem: CostProblem, record: tuple[str, ...]
     ) -> Cost:
-        return _TEST.cost(policy, laws, problem.as_test(), record)
+        return _TEST.cost(policy, laws, problem.as_test(problem.population), record)
 
     def trial(
         self,

@@ -12,16 +12,9 @@ from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.engine.pulls import Bandit, PullPolicy
-from jaxbandits.errors import InputError
 from jaxbandits.kernels.tables import Table
-from jaxbandits.settings.base import (
-    Column,
-    Cost,
-    Scores,
-    Setting,
-    Trial,
-    ordered_sum,
-)
+from jaxbandits.settings import tracing
+from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
 from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
@@ -35,7 +28,6 @@ from jaxbandits.settings.regret.episode import RegretEpisode
 from jaxbandits.settings.regret.policies import POLICIES
 from jaxbandits.validation import Spec
 
-MAX_TRACED_HORIZON = 10**7
 _POINTS_PER_DECADE = 8
 _POINTS_PER_SHAPE = 48
 
@@ -52,9 +44,7 @@ class Regret(Setting[RegretProblem]):
     policy_type = PullPolicy
     policies = POLICIES
     columns: ClassVar = {"pulls": Column("int64", 1), "regret": Column("float64")}
-    records: ClassVar = {
-        "trace": {"trace_arm": Column("int32", 1), "trace_reward": Column("float64", 1)}
-    }
+    records = tracing.RECORDS
     headline = "regret"
     bound_columns: ClassVar = {"lai_robbins": 0}
     probe_instances = PROBE_INSTANCES
@@ -63,8 +53,7 @@ class Regret(Setting[RegretProblem]):
     revision = 2
 
     def check_problem(self, problem: RegretProblem, record: tuple[str, ...]) -> None:
-        if "trace" in record and problem.horizon > MAX_TRACED_HORIZON:
-            raise InputError(f'horizon: should be at most {MAX_TRACED_HORIZON:,} to record "trace"')
+        tracing.check_length("horizon", problem.horizon, record)
 
     def fit(self, laws: Laws, problem: RegretProblem) -> Laws:
         return stationary(laws)
@@ -76,12 +65,9 @@ class Regret(Setting[RegretProblem]):
         self, policy: PullPolicy, laws: Laws, problem: RegretProblem, record: tuple[str, ...]
     ) -> Cost:
         counts = padded_arms(laws.arms) * atoms_kept(policy, laws)
-        held = (
-            8 * (counts + laws.floats)
-            + 4 * _POINTS_PER_SHAPE
-            + 8 * problem.horizon * ("trace" in record)
-        )
-        return Cost(4 * laws.arms, held, problem.horizon * (counts + 4) * 10)
+        held = 8 * (counts + laws.floats) + 4 * _POINTS_PER_SHAPE
+        cost = Cost(4 * laws.arms, held, problem.horizon * (counts + 4) * 10)
+        return tracing.with_room(cost, problem.horizon, record)
 
     def times(self, problem: RegretProblem) -> np.ndarray:
         return _times(problem.horizon)
@@ -99,22 +85,19 @@ class Regret(Setting[RegretProblem]):
         gaps = means.max(axis=0) - means
         widest = np.maximum(gaps.max(axis=0), np.finfo(float).tiny)
         standard, origin, unit = faced.standard(promises(policy, "unit_free"))
-        bandit = Bandit.of(policy, standard, problem.horizon, luck, is_padded(policy, laws))
+        padded, room = is_padded(policy, laws), tracing.room_for(problem.horizon, record)
+        bandit = Bandit.of(policy, standard, problem.horizon, luck, padded, room)
         episode = RegretEpisode(
             bandit,
             pad(gaps / widest, bandit.arms),
             Table(np.pad(times, (0, -len(times) % _POINTS_PER_SHAPE), mode="edge")),
-            problem.horizon * ("trace" in record),
         )
 
         def score(result: dict[str, np.ndarray]) -> Scores:
             pulls = result["pulls"][: laws.arms].astype(np.int64)
             curve = result["curve"][: len(times)] * widest
             curve[-1] = regret = ordered_sum(pulls * gaps)
-            columns = {"pulls": pulls, "regret": regret}
-            if "trace" in record:
-                rewards = origin + unit * result["rewards"].astype(float)
-                columns |= {"trace_arm": result["arms"], "trace_reward": rewards}
+            columns = {"pulls": pulls, "regret": regret} | tracing.columns(result, origin, unit)
             return Scores(columns, {"regret": curve})
 
         return Trial(episode, score)

@@ -12,6 +12,7 @@ from jaxbandits.engine.episode import Either
 from jaxbandits.engine.policy import call
 from jaxbandits.engine.pool import UnevenEpisode
 from jaxbandits.engine.pulls import named_arm
+from jaxbandits.engine.trace import Trace, traced
 from jaxbandits.kernels.arrays import materialise, one_hot, pick, positions
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.rested.losses import Losses
@@ -28,6 +29,7 @@ class State(NamedTuple):
     policy: Any
     finished: Bool[Array, " lanes"]
     faulty: Bool[Array, " lanes"]
+    trace: Trace | None
 
 
 class RestedEpisode(UnevenEpisode):
@@ -40,12 +42,15 @@ class RestedEpisode(UnevenEpisode):
     horizon: Int[Either, ""]
     reward_key: UInt32[Either, "2 lanes"]
     policy_key: UInt32[Either, "2 lanes"]
+    traced_pulls: int
 
     def start(self) -> State:
         zeros = jnp.zeros_like(self.sigma)
         windows = (Sum(zeros, zeros),) * 2 if "windows" in self.policy.keeps else None
         pulls, no = zeros.astype(jnp.int32), zeros[0] > 0
-        state = State(pulls[0], pulls, zeros, windows, (), no, no)
+        state = State(
+            pulls[0], pulls, zeros, windows, (), no, no, Trace.blank(self.traced_pulls, len(no))
+        )
         return state._replace(policy=call(self.policy, type(self.policy).start, self._known(state)))
 
     def step(self, state: State) -> State:
@@ -65,7 +70,7 @@ class RestedEpisode(UnevenEpisode):
         )
         untried = (pick(state.pulls, choice) == 0) & (state.time == self.horizon)
         faulty = state.faulty | (choice < 0) | (choice >= self.real) | untried
-        return {"pulls": state.pulls, "choice": choice, "faulty": faulty}
+        return {"pulls": state.pulls, "choice": choice, "faulty": faulty, **traced(state.trace)}
 
     def _known(self, at: State) -> Learners:
         windows = at.windows and (at.windows[0].value, at.windows[1].value)
@@ -113,7 +118,11 @@ class RestedEpisode(UnevenEpisode):
                 windows[1].plus(pulled, middle + oldest),
             )
         time, last = at.time + jnp.where(finished, 0, size), jnp.where(pulled, latest, at.last)
-        state = State(time, at.pulls + pulled, last, windows, own, finished, faulty)
+        trace = at.trace
+        if trace:
+            times = jnp.where(pulled, at.time + pulled.cumsum(axis=0) - 1, self.traced_pulls)
+            trace = trace.noted(times, positions(pulled), last)
+        state = State(time, at.pulls + pulled, last, windows, own, finished, faulty, trace)
         own = call(policy, type(policy).observe, own, self._known(state), pulled)
         own = jax.tree.map(lambda new, old: jnp.where(finished, old, new), own, at.policy)
         return state._replace(policy=own)

@@ -14,6 +14,7 @@ from jaxbandits.engine.episode import Episode, Luck
 from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.streams import host_uniforms
+from jaxbandits.settings import tracing
 from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
 from jaxbandits.settings.budget.phases import PhaseEpisode
 from jaxbandits.settings.budget.policy import PhasePolicy
@@ -54,6 +55,7 @@ class Rested(Setting[RestedProblem]):
         "exploration_regret": Column("float64"),
     }
     categories = ("chosen",)
+    records = tracing.RECORDS
     headline = "regret"
     bound_columns: ClassVar = dict.fromkeys(
         (
@@ -73,6 +75,13 @@ class Rested(Setting[RestedProblem]):
     probe_problem: ClassVar = {"horizon": 60}
     fault = "returned a NaN score or an arm that does not exist, or named one that it never pulled"
     revision = 1
+
+    def check_problem(self, problem: RestedProblem, record: tuple[str, ...]) -> None:
+        tracing.check_length("horizon", problem.horizon, record)
+
+    def check_record(self, policy: RestedPolicy, record: tuple[str, ...]) -> None:
+        if isinstance(policy, PhasePolicy):
+            tracing.refuse_schedule(record)
 
     def fit(self, laws: Any, problem: RestedProblem) -> Any:
         if not 2 <= laws.arms <= MAX_ARMS:
@@ -102,7 +111,8 @@ class Rested(Setting[RestedProblem]):
         if isinstance(policy, PhasePolicy):
             return Cost(4 * arms, 32 * arms, problem.horizon * 100)
         hot = arms * (8 + (arms + 4 * len(EXPONENTS)) * isinstance(policy, RestETC))
-        return Cost(min(hot, 8000), 32 * arms, problem.horizon * 10 * (arms + 10), 4 * hot)
+        cost = Cost(min(hot, 8000), 32 * arms, problem.horizon * 10 * (arms + 10), 4 * hot)
+        return tracing.with_room(cost, problem.horizon, record)
 
     def trial(
         self,
@@ -113,7 +123,8 @@ class Rested(Setting[RestedProblem]):
         record: tuple[str, ...],
     ) -> Trial:
         faced, horizon = laws.realise(luck.instance), problem.horizon
-        final, episode = faced.losses(horizon), _episode(policy, faced, horizon, luck)
+        episode = _episode(policy, faced, horizon, luck, tracing.room_for(horizon, record))
+        final = faced.losses(horizon)
 
         def score(result: dict[str, np.ndarray]) -> Scores:
             chosen = result["choice"].astype(np.int64)
@@ -128,7 +139,8 @@ class Rested(Setting[RestedProblem]):
             wrong_arm, exploration = np.where(correct, 0, at_best - final.min(0)), reached - at_best
             columns = {"pulls": pulls, "chosen": chosen, "correct": correct}
             split = {"wrong_arm_regret": wrong_arm, "exploration_regret": exploration}
-            return Scores(columns | split | {"regret": wrong_arm + exploration}, {})
+            columns |= split | {"regret": wrong_arm + exploration}
+            return Scores(columns | tracing.columns(result), {})
 
         return Trial(episode, score)
 
@@ -158,7 +170,7 @@ def _are_best(final: np.ndarray) -> np.ndarray:
     return final - final.min(axis=0) <= rounding_of(final)
 
 
-def _episode(policy: RestedPolicy, faced: Any, horizon: int, luck: Luck) -> Episode:
+def _episode(policy: RestedPolicy, faced: Any, horizon: int, luck: Luck, room: int) -> Episode:
     if isinstance(policy, PhasePolicy):
         schedule = schedule_of(policy, faced.arms, horizon)
         return PhaseEpisode.of(losses_of(faced), schedule, luck, faced.arms)
@@ -170,4 +182,4 @@ def _episode(policy: RestedPolicy, faced: Any, horizon: int, luck: Luck) -> Epis
     width = padded_arms(faced.arms) if promises(policy, "pads") else faced.arms
     losses, noise = pad((losses_of(faced), faced.noise), width)
     sizes = np.int32(faced.arms), np.int32(horizon)
-    return RestedEpisode(policy, losses, noise, rho, best, *sizes, luck.rewards, luck.policy)
+    return RestedEpisode(policy, losses, noise, rho, best, *sizes, luck.rewards, luck.policy, room)
