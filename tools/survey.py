@@ -117,7 +117,7 @@ def aims(arms: int) -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
         "family": "gaussian",
         "metrics": [{"means": one["means"]}, {"means": one["means"][::-1]}],
     }
-    linear = {"family": "linear", "coefficients": {"sd": 0.03, "arms": arms}}
+    linear = {"family": "linear", "coefficients": {"draw": "normal", "sd": 0.03, "arms": arms}}
     segments = [{"name": name, "share": 0.5} for name in ("new", "old")]
     costs = [arm % 3 for arm in range(arms)]
     limits = {
@@ -141,7 +141,7 @@ def objectives() -> pd.DataFrame:
         keys, own = aims(arms)[name]
         return nanoseconds(suite("batched", "rho", arms, **keys) | {"instances": [own]}, arms)
 
-    return by_arms(aims(3), measure, (3, 13, 100))
+    return by_arms(aims(3), measure, (3, 13, 40))
 
 
 def seconds(function: Callable[[], object]) -> float:
