@@ -66,7 +66,7 @@ def _differences(first: dict[str, Any], second: dict[str, Any]) -> Iterator[str]
     def named(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
         tables = {f"the problem {one['label']}".strip(): one for one in manifest["problems"]}
         for one in manifest["suite"]["instances"]:
-            name = one.get("name") or one.get("family") or one["source"]
+            name = one.get("name") or one.get("family") or one.get("source", "gaussian")
             tables[f"the instance {name!r}"] = {key: one[key] for key in one.keys() - _CHOICES}
         return tables | {
             f"the file {name!r}": {"hash": own} for name, own in manifest["data_hashes"].items()
@@ -123,7 +123,7 @@ def _row(
         for key in arrays[0]
     }
     contest = Contest.of(cells, lambda: runs(metric, 0))
-    difference, chance = contest.differences()
+    difference, chance = contest.differences(1)
     sign = -1 if metric in _MORE_IS_BETTER else 1
     wins = []
     for instance in range(places.shape[1]):
@@ -136,22 +136,20 @@ def _row(
             lead = np.where((lead == 0) & (cut[0] != cut[1]), 1 - 2 * cut[0], lead)
             lead[np.where(lead > 0, cut[0], cut[1]) & ~np.isnan(lead)] = 0
         wins.append((1 + lead[~np.isnan(lead)]) / 2)
-    better = "first" if sign * difference.value[0, 1] < 0 else "second"
+    better = "unknown" if (contest.censored | contest.blind).any() else "neither"
+    if chance[0] < LEVEL:
+        better = "first" if sign * difference.value[0] < 0 else "second"
     return {
         "instances": places.shape[1],
         "first_mean": contest.level.value[0],
         "second_mean": contest.level.value[1],
         "first_censored": contest.censored[0],
         "second_censored": contest.censored[1],
-        **_named("difference", [values[0, 1] for values in difference]),
-        **_named("ratio", [values[0, 1] for values in contest.ratios()]),
+        **_named("difference", [values[0] for values in difference]),
+        **_named("ratio", [values[0] for values in contest.ratios(1)]),
         **_named("improvement", _chance(wins)),
-        "p_value": chance[0, 1],
-        "better": better
-        if chance[0, 1] < LEVEL
-        else "unknown"
-        if (contest.censored | contest.blind).any()
-        else "neither",
+        "p_value": chance[0],
+        "better": better,
     }
 
 

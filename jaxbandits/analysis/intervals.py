@@ -9,9 +9,9 @@ from scipy import special
 LEVEL = 0.05
 
 
-def t_margin(count: Any) -> np.ndarray:
+def t_margin(count: Any, level: float = LEVEL) -> np.ndarray:
     """How many standard errors an interval reaches from the mean of `count` values."""
-    return special.stdtrit(_freedom(count), 1 - LEVEL / 2)
+    return special.stdtrit(_freedom(count), 1 - level / 2)
 
 
 def t_chance(standard_errors: Any, count: Any) -> np.ndarray:
@@ -30,11 +30,13 @@ def exact_interval(hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np
     return np.where(hits > 0, low, 0.0), np.where(hits < trials, high, 1.0)
 
 
-def holm(chances: np.ndarray) -> np.ndarray:
-    """Which of several tests reject, with at most a 5% chance of any false rejection."""
+def holm(chances: np.ndarray, tests: int) -> np.ndarray:
+    """Which reject, of the least p-values of so many tests, with a 5% chance of any false one."""
     order = np.argsort(chances)
-    passed = chances[order] * np.arange(len(chances), 0, -1) < LEVEL
-    return np.logical_and.accumulate(passed)[np.argsort(order)]
+    passed = chances[order] * (tests - np.arange(len(chances))) < LEVEL
+    rejected = np.empty(len(chances), bool)
+    rejected[order] = np.logical_and.accumulate(passed)
+    return rejected
 
 
 def with_intervals(moments: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:

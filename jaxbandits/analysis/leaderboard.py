@@ -66,7 +66,7 @@ def _against(contest: Contest, means: np.ndarray, base: int | None) -> dict[str,
     """The ratio to the baseline, and the share of instances won from it."""
     if base is None:
         return dict.fromkeys(("ratio", "ratio_low", "ratio_high", "wins"), np.nan)
-    ratio, low, high = (values[:, base] for values in contest.ratios())
+    ratio, low, high = contest.ratios(base)
     wins = np.where(np.isnan(ratio) | (means.shape[1] == 1), np.nan, (means < means[base]).mean(1))
     low[base] = high[base] = wins[base] = np.nan
     return {"ratio": ratio, "ratio_low": low, "ratio_high": high, "wins": wins}

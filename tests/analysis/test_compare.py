@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BERNOULLI, UNIFORM, budget, coins, confidence, regret
+from helpers import BERNOULLI, UNIFORM, batched, budget, coins, confidence, regret
 from scipy import stats
 
 import jaxbandits
@@ -41,10 +41,8 @@ def test_intervals_across_instances_cover_where_pooled_runs_would_not():
         no = np.zeros((2, 8), bool)
         cells = dict.fromkeys(("censored", "rate", "blind", "chance"), no)
         contest = Contest.of(cells | {"mean": means, "high": means, "runs": no + 100}, None)
-        difference = contest.differences()[0]
-        found.append(
-            [contest.level.low[0], contest.level.high[0], *(x[1, 0] for x in difference[1:])]
-        )
+        difference = contest.differences(0)[0]
+        found.append([contest.level.low[0], contest.level.high[0], *(x[1] for x in difference[1:])])
     low, high, gap_low, gap_high = np.transpose(found)
     assert 0.93 < covered(low, 1, high) < 0.97 and 0.93 < covered(gap_low, 0.5, gap_high) < 0.97
 
@@ -110,7 +108,29 @@ def test_folders_with_other_problems_or_instances_are_compared_only_on_request(r
 
 
 def test_holm_stops_at_the_first_test_that_fails():
-    assert holm(np.array([0.03, 0.001, 0.04, 0.015])).tolist() == [False, True, False, True]
+    assert holm(np.array([0.03, 0.001, 0.04, 0.015]), 4).tolist() == [False, True, False, True]
+
+
+def test_ranks_of_a_long_sweep_are_those_of_testing_every_pair(monkeypatch):
+    monkeypatch.setattr("jaxbandits.analysis.contests._PAIRS_AT_ONCE", 1000)
+    rng, no = np.random.default_rng(0), np.zeros((80, 30), bool)
+    means = rng.normal(size=30) + rng.normal(np.linspace(0, 6, 80)[:, None], 1, no.shape)
+    cells = dict.fromkeys(("censored", "rate", "blind", "chance"), no)
+    contest = Contest.of(cells | {"mean": means, "high": means, "runs": no + 100}, None)
+    first, second = np.triu_indices(80, 1)
+    test, expected = stats.ttest_rel(means[first], means[second], axis=1), np.ones(80)
+    for done, pair in enumerate(np.argsort(test.pvalue)):
+        if test.pvalue[pair] * (len(first) - done) >= 0.05:
+            break
+        expected[(first if test.statistic[pair] > 0 else second)[pair]] += 1
+    assert contest.ranks().tolist() == expected.tolist() and expected.max() > 50
+
+
+def test_an_instance_with_metrics_needs_no_name_or_family(run):
+    two = {"metrics": [{"means": [0, 1]}, {"means": [1, 0]}]}
+    problem = {"epochs": 2, "batch": 10, "metrics": ["a", "b"]}
+    results = run(batched([UNIFORM], [two], problem=problem))
+    assert jaxbandits.compare(results, results)["group"].item() == "gaussian"
 
 
 def test_the_command(run, shell):
