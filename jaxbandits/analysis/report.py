@@ -23,6 +23,7 @@ from jaxbandits.analysis.formats import (
     standings_table,
     sweep_tables,
 )
+from jaxbandits.analysis.latex import as_latex
 from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
 from jaxbandits.analysis.verdict import verdict
@@ -50,7 +51,7 @@ def report(folder: str | os.PathLike[str]) -> Results:
     for suffix, text in (
         ("csv", exports.as_csv(results.leaderboard)),
         ("md", exports.as_markdown([*digests, *boards, *others])),
-        ("tex", exports.as_latex([*digests, *boards, *others])),
+        ("tex", as_latex([*digests, *boards, *others])),
     ):
         write_text(results.folder.leaderboard(suffix), text)
     write_text(results.report_path, _page(results, digests, boards, figures))

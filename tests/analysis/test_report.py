@@ -6,6 +6,7 @@ import html
 import os
 import re
 import shutil
+import subprocess
 import tomllib
 
 import pandas as pd
@@ -25,6 +26,7 @@ from helpers import (
 import jaxbandits
 from jaxbandits.analysis import exports
 from jaxbandits.analysis.formats import Listing
+from jaxbandits.analysis.latex import as_latex
 from jaxbandits.settings import SETTINGS
 
 LABEL, NAME = r"=_<script>alert(1)</script> $\oops{$ 试 |", "../<b>&"
@@ -122,7 +124,28 @@ def test_markdown_and_latex_escape_what_they_would_interpret():
     assert (
         r"{[}x{]}(y) {*}\textbar{}\textbackslash{}input\{z\}\% \$a\textasciicircum{}2\$ "
         r"\textless{}i\textgreater{} \\"
-    ) in exports.as_latex([listing])
+    ) in as_latex([listing])
+
+
+def test_latex_compiles_and_fits_the_page_whatever_the_names(tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on the PATH")
+    letters = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2300)])) + "试😀"
+    names = ["[a]", "*", "a, " * 3000, *(letters[i : i + 16] for i in range(0, len(letters), 16))]
+    long = Listing(LABEL + ' ε "é"', pd.DataFrame({"policy": names, "mean": "-1.5 to -1e-5"}))
+    text = as_latex([long, *[Listing("short", long.table[:2])] * 60])
+    assert r"$\varepsilon$" in text and "é" in text and "$-$1.5 to $-$1e-5" in text
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[T1]{fontenc}"
+        rf"\begin{{document}}{text}\end{{document}}",
+        encoding="utf-8",
+    )
+    command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    if b"booktabs.sty' not found" in done.stdout:
+        pytest.skip("needs LaTeX's booktabs")
+    assert not re.findall(rb"(?m)^!.*|Overfull.*|Float too large.*", done.stdout)
+    assert done.returncode == 0
 
 
 def test_a_new_report_replaces_its_own_figures_alone(tmp_path):

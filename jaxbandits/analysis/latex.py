@@ -1,0 +1,82 @@
+"""Tables as LaTeX that compiles and fits the page, whatever the names in them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+from jaxbandits.analysis.exports import one_line
+from jaxbandits.analysis.formats import Listing
+
+_PREAMBLE = r"""% Needs \usepackage{booktabs}, and \usepackage[T1]{fontenc} for some letters.
+% With \usepackage{graphicx}, a table that is too wide is scaled to fit.
+\providecommand{\fittable}[1]{\ifdefined\resizebox
+  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}\else#1\fi}
+% A character that pdfLaTeX lacks shows there as its code.
+\providecommand{\charorcode}[2]{\ifdefined\Umathcode#1\else{[U+#2]}\fi}"""
+# A float cannot break across pages, and TeX cannot measure a box much wider than five metres.
+_ROWS_ON_A_PAGE, _LONGEST_CELL = 40, 200
+# LaTeX gives up when too many floats wait for a place.
+_FLOATS_WAITING = 16
+
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma "
+    "sigma tau upsilon varphi chi psi omega epsilon phi "
+    "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_MATH = {
+    **dict(zip("αβγδεζηθικλμνξπρςστυφχψωϵϕΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split(), strict=True)),
+    **{"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd"},
+}
+_ESCAPES = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},
+    **{char: f"$\\{name}$" for char, name in _MATH.items()},
+    "\N{MINUS SIGN}": "$-$",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\UseTextSymbol{T1}{\textquotedbl}",
+    "`": r"\textasciigrave{}",
+}
+# What pdfLaTeX reads by itself: most Latin letters, and common punctuation.
+_READABLE = re.compile(r"(?![ĦħĸĿŀŉŦŧ])[ -žȘ-ț\u2010-\u2014\u2018-\u201a“-„†‡•…‰€™←-↓]")
+
+
+def _escaped(text: str) -> str:
+    def char(one: str) -> str:
+        plain = one if _READABLE.match(one) else rf"\charorcode{{{one}}}{{{ord(one):04X}}}"
+        return _ESCAPES.get(one, plain)
+
+    escaped = "".join(map(char, unicodedata.normalize("NFC", one_line(text))))
+    return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # doubled, these would be ligatures
+
+
+def _line(row: Sequence[str], labels: Sequence[bool]) -> str:
+    def cell(text: str, label: bool) -> str:
+        text = text if label else re.sub(r"(?<!\S)-(?=[0-9])", "\N{MINUS SIGN}", text)
+        return _escaped(text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…")
+
+    return " & ".join(map(cell, row, labels)) + r" \\"
+
+
+def _floats(listing: Listing) -> Iterator[str]:
+    labels = listing.labels
+    header = _line(list(listing.table.columns), [True] * len(labels))
+    rows = [_line(row, labels) for row in listing.table.itertuples(index=False)]
+    columns = "".join("l" if label else "r" for label in labels)
+    for start in range(0, len(rows), _ROWS_ON_A_PAGE):
+        caption = f"{listing.title}. {'Continued.' if start else listing.caption}".strip()
+        lines = [r"\begin{table}[htp]", r"\centering\small", rf"\caption{{{_escaped(caption)}}}"]
+        lines += [rf"\fittable{{\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule"]
+        lines += rows[start : start + _ROWS_ON_A_PAGE]
+        yield "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table}"])
+
+
+def as_latex(listings: Iterable[Listing]) -> str:
+    blocks = [_PREAMBLE]
+    for number, table in enumerate(table for one in listings for table in _floats(one)):
+        blocks += [r"\clearpage", table] if number and not number % _FLOATS_WAITING else [table]
+    return "\n\n".join(blocks) + "\n"
