@@ -86,10 +86,11 @@ def parse(model: type[Model], table: Any, also: Sequence[str] = ()) -> Model:
     try:
         return model.model_validate(table, context={model: also})
     except pydantic.ValidationError as invalid:
-        raise InputError("\n".join(map(_explain, invalid.errors()))) from None
+        lines = (_explain(error, "sweep" in also) for error in invalid.errors())
+        raise InputError("\n".join(lines)) from None
 
 
-def _explain(error: Any) -> str:
+def _explain(error: Any, may_sweep: bool) -> str:
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
@@ -98,11 +99,18 @@ def _explain(error: Any) -> str:
     elif error["type"] in ("model_type", "dict_type"):
         cause = f"should be a table, not {_show(error['input'])}"
     elif error["type"] == "too_short":
-        cause = "should not be empty"
+        least = error["ctx"]["min_length"]
+        cause = "should not be empty" if least == 1 else f"should list at least {least}"
+    elif error["type"] == "too_long":
+        cause = "lists {actual_length:,}; the limit is {max_length:,}".format(**error["ctx"])
+    elif error["type"] == "list_type" and path in (".instances", ".policies"):
+        cause = f"should be a list of tables; begin each with [[{path[1:]}]], in double brackets"
     else:
         cause = f"{error['msg'].removeprefix('Input ')}, not {_show(error['input'])}"
         if error["type"] == "int_type" and _is_whole(error["input"]):
             cause += f"; write {int(error['input']):_}"
+        if may_sweep and isinstance(error["input"], list) and len(error["loc"]) == 1:
+            cause += f"; to try each, write sweep{path} = [...]"
     return f"{path.lstrip('.')}: {cause}" if path else cause
 
 

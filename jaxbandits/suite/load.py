@@ -2,7 +2,6 @@
 
 import collections
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,22 +13,23 @@ from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings import SETTINGS
 from jaxbandits.settings.base import Setting
 from jaxbandits.suite.digests import digest
+from jaxbandits.suite.files import plain, read_toml
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
 from jaxbandits.suite.learners import describes_learners, read_learners
+from jaxbandits.suite.means import MAX_COUNT
 from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.plugins import find_function
-from jaxbandits.suite.policies import read_component, read_policy
+from jaxbandits.suite.policies import read_components, read_policy
 from jaxbandits.suite.shipped import shipped_suites
-from jaxbandits.suite.sweeps import Variant, expand
+from jaxbandits.suite.sweeps import Variant, combinations, expand
 from jaxbandits.validation import Spec, parse
 
 SuiteSource = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_RUNS = 10**9
 MAX_JOBS = 10**6
-MAX_SUITE_BYTES = 2**26
 # Columns that the store and the summaries fill themselves.
 _TAKEN = ("job", "instance", "group", "policy", "variant", "problem", "unit", "run", "runs", "time")
 
@@ -54,22 +54,23 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     if runs is not None:
         parse(_Runs, {"runs": runs})
     if isinstance(source, Mapping):
-        table, name, shown, folder = dict(source), "suite", "suite", Path.cwd()
+        table, name, shown, folder = plain(source), "suite", "suite", Path.cwd()
     else:
-        path = _find(os.fspath(source))
-        table, name, shown, folder = (
-            read_toml(path),
-            path.stem,
-            os.fspath(source),
-            path.absolute().parent,
-        )
+        path = _find(shown := os.fspath(source))
+        table, name, folder = read_toml(path), path.stem, path.absolute().parent
     mistakes = Mistakes(shown)
     with mistakes.at(""):
+        if "arms" in table and "setting" not in table:
+            raise InputError("is a design, for `jaxbandits plan`; a suite has a `setting`")
         top = parse(_SuiteTable, table)
         if top.setting not in SETTINGS:
             raise InputError(
                 f"setting: unknown setting {top.setting!r}; {suggest(top.setting, SETTINGS)}"
             )
+        # Reading a million instances or policies takes long, so their counts are checked first.
+        counts = (one.get("count") for one in top.instances)
+        instances = sum(n if type(n) is int and 0 < n <= MAX_COUNT else 1 for n in counts)
+        _check_jobs(combinations(top.problem) * instances * sum(map(combinations, top.policies)))
     mistakes.raise_any()
 
     setting, context = SETTINGS[top.setting], Context(folder, top.seed)
@@ -98,19 +99,6 @@ def _find(source: str) -> Path:
     raise InputError(f"{source}: no such file or shipped suite; {suggest(source, shipped)}")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_SUITE_BYTES:
-            raise InputError(f"{path}: is above the limit of {MAX_SUITE_BYTES >> 20} MiB")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: is not valid TOML: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-
-
 def _read_tables(
     top: _SuiteTable, setting: Setting[Any], context: Context, mistakes: Mistakes
 ) -> tuple[list[Variant], list[list[Instance]], list[Variant]]:
@@ -123,23 +111,15 @@ def _read_tables(
                 )
     with mistakes.at("problem"):
         for values, swept in expand(top.problem):
-            parts = {
-                key: read_component(values[key], key, component, context.folder)
-                for key, component in setting.components.items()
-                if key in values
-            }
+            parts = read_components(values, setting.components, context.folder)
             lists = (part if isinstance(part, tuple) else (part,) for part in parts.values())
             functions = {
                 key: find_function(values[key], key, context.folder)
                 for key in setting.functions
                 if isinstance(values.get(key), str) or callable(values.get(key))
             }
-            code = "".join(
-                map(
-                    code_digest,
-                    [*(type(one) for part in lists for one in part), *functions.values()],
-                )
-            )
+            own = [*(type(one) for part in lists for one in part), *functions.values()]
+            code = "".join(map(code_digest, own))
             values = values | parts | functions
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))
@@ -165,11 +145,7 @@ def _check_together(
     groups: list[list[Instance]],
     policies: list[Variant],
 ) -> None:
-    if (count := len(problems) * sum(map(len, groups)) * len(policies)) > MAX_JOBS:
-        raise InputError(
-            f"problems times instances times policies is {count:,}, above the limit of "
-            f"{MAX_JOBS:,}; split the suite"
-        )
+    _check_jobs(len(problems) * sum(map(len, groups)) * len(policies))
     names = (instance.name for group in groups for instance in group)
     if name := _repeated(names) or _repeated(group[0].group for group in groups):
         raise InputError(f"instances: two are named {name!r}; give each its own name")
@@ -180,6 +156,14 @@ def _check_together(
             raise InputError(f"sweep.{key}: is in [problem] and in a policy; sweep it in one place")
         if key in (*_TAKEN, *setting.all_columns(record)):
             raise InputError(f"sweep.{key}: results already have such a column; rename the field")
+
+
+def _check_jobs(count: int) -> None:
+    if count > MAX_JOBS:
+        raise InputError(
+            f"problems times instances times policies is {count:,}, above the limit of "
+            f"{MAX_JOBS:,}; split the suite"
+        )
 
 
 def _repeated(names: Iterable[str]) -> str | None:

@@ -74,10 +74,11 @@ def _import(name: str, folder: Path) -> types.ModuleType:
     try:
         with _importing_from(folder):
             return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise InputError(
                 f"no module {name!r} beside the suite file or on the Python path"
+                + "; leave out `.py`" * name.endswith(".py")
             ) from None
         raise InputError(f"importing {name!r} failed: {describe_failure(error)}") from error
     finally:

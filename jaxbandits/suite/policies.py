@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,18 @@ def _check_declarations(cls: type, table: dict[str, Any]) -> None:
                 raise InputError(f"{cls.__name__}.{key} has {name!r}; {suggest(str(name), known)}")
 
 
-def read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
+def read_components(
+    problem: dict[str, Any], components: Mapping[str, Component], folder: Path
+) -> dict[str, Any]:
+    """The keys of `[problem]` that name classes, as objects."""
+    return {
+        key: _read_component(problem[key], key, component, folder)
+        for key, component in components.items()
+        if key in problem
+    }
+
+
+def _read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
     """A name, or a table with a `name` and parameters, as an object of the class named."""
     if not component.listed_by:
         return _read_one(value, key, component, folder)

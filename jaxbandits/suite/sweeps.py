@@ -1,5 +1,6 @@
 """`sweep.KEY = [...]`: one table for each combination, and how its values show in results."""
 
+import collections
 import itertools
 import math
 from collections.abc import Iterator
@@ -30,13 +31,20 @@ class Variant:
         return f"{self.name} ({values})" if self.name and values else self.name or values
 
 
+def combinations(table: dict[str, Any]) -> int:
+    """How many a table's sweep has, or 1 if `expand` would refuse it."""
+    sweep = table.get("sweep")
+    lists = sweep.values() if isinstance(sweep, dict) else ()
+    count = math.prod(len(values) if isinstance(values, list) else 0 for values in lists)
+    return count if 0 < count <= MAX_COMBINATIONS else 1
+
+
 def expand(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Shown]]]:
     """Each combination as a table without `sweep`, and its swept values as results show them."""
     fixed = {key: value for key, value in table.items() if key != "sweep"}
     sweep = table.get("sweep", {})
     if not isinstance(sweep, dict):
         raise InputError("sweep: should name a key, as in sweep.KEY = [1, 2]")
-    choices = []
     for key, values in sweep.items():
         if isinstance(values, dict):
             raise InputError(f"sweep.{key}: should list whole tables, as in [{{ ... }}, {{ ... }}]")
@@ -44,11 +52,12 @@ def expand(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Sh
             raise InputError(f"sweep.{key}: should be a list with at least one value")
         if key in fixed:
             raise InputError(f"sweep.{key}: {key!r} is also set outside the sweep; keep one")
-        choices.append(list(zip(values, _shown(values), strict=True)))
-        if len({shown for _, shown in choices[-1]}) < len(values):
-            raise InputError(f"sweep.{key}: lists a value twice; remove one")
-    if (count := math.prod(map(len, choices))) > MAX_COMBINATIONS:
+    if (count := math.prod(map(len, sweep.values()))) > MAX_COMBINATIONS:
         raise InputError(f"sweep: has {count:,} combinations; the limit is {MAX_COMBINATIONS:,}")
+    choices = [list(zip(values, _shown(values), strict=True)) for values in sweep.values()]
+    for key, own in zip(sweep, choices, strict=True):
+        if len({shown for _, shown in own}) < len(own):
+            raise InputError(f"sweep.{key}: lists a value twice; remove one")
     for combination in itertools.product(*choices):
         picked = dict(zip(sweep, combination, strict=True))
         yield (
@@ -59,11 +68,12 @@ def expand(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Sh
 
 def _shown(values: list[Any]) -> list[Shown]:
     names = [value.get("name") if isinstance(value, dict) else None for value in values]
+    uses = collections.Counter(name for name in names if isinstance(name, str))
 
     def show(value: Any, name: Any) -> Shown:
         if isinstance(name, str):
             rest = {key: item for key, item in value.items() if key != "name"}
-            return f"{name} ({as_text(rest)})" if rest and names.count(name) > 1 else name
+            return f"{name} ({as_text(rest)})" if rest and uses[name] > 1 else name
         return value if isinstance(value, Shown) else as_text(value)
 
     return list(map(show, values, names))

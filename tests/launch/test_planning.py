@@ -190,6 +190,8 @@ def test_data_read_alike_however_they_are_saved(design, tmp_path):
     TWO.assign(epoch="Week " + TWO["epoch"].astype(str), metric="sales").to_csv(tmp_path / "c.csv")
     for name in ("a.parquet", "b.csv", "c.csv"):
         np.testing.assert_allclose(read_observed(tmp_path / name, loaded), clean)
+    indexed = TWO.set_index("epoch").set_index("arm", append=True, drop=False)
+    np.testing.assert_allclose(read_observed(indexed, loaded), clean)
     each = TWO.loc[TWO.index.repeat(TWO["count"])]
     outcome = each.groupby(level=0).cumcount() < (each["count"] * each["mean"]).round()
     per_unit = each[["epoch", "arm"]].assign(outcome=outcome.to_numpy())
@@ -217,6 +219,29 @@ def test_bad_data_get_the_row_and_the_cause(shell, design, tmp_path, row, messag
     (tmp_path / "bad.csv").write_text(f"{HEADER}\n1,control,5,0.1,0.1\n{row}\n", encoding="utf-8")
     status, output, errors = shell("plan", design, "--data", tmp_path / "bad.csv", "--json")
     assert (status, output) == (2, "") and message in errors
+
+
+@pytest.mark.parametrize(
+    "epochs",
+    [
+        (45719, 45726),
+        (1740960000, 1741564800),
+        (1740960000000, 1741564800000),
+        ("12/30/2024 0:00", "1/6/2025 0:00"),
+        ("Dec 2024", "Jan 2025"),
+    ],
+)
+def test_epochs_may_be_dates_as_other_programs_write_them(design, epochs):
+    loaded, dated = load_design(design), TWO.assign(epoch=np.repeat(epochs, 4))[::-1]
+    np.testing.assert_allclose(read_observed(dated, loaded), read_observed(TWO, loaded))
+
+
+def test_names_alike_and_data_of_another_type_are_refused(design):
+    problem = {"epochs": 1, "batch": 9, "metrics": ["sales", "sales "]}
+    with pytest.raises(jaxbandits.InputError, match="metrics: has the same name twice"):
+        jaxbandits.plan({"arms": ARMS, "problem": problem})
+    with pytest.raises(jaxbandits.InputError, match="a file or a DataFrame, not dict"):
+        jaxbandits.plan(design, TWO.to_dict())
 
 
 def test_dates_whose_order_is_in_doubt_are_refused(design):

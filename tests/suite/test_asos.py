@@ -159,3 +159,14 @@ def test_several_metrics_share_their_periods_and_draw_their_own_arms(tmp_path):
     np.testing.assert_allclose([part.effect for part in case.laws.parts], [[2, 8], [1, 4]])
     first, second = stack([case.laws], [1]).realise(np.ones((2, 1), np.uint32)).parts
     assert (first.means[0, 2] - 1) / 2 != pytest.approx(second.means[0, 2] - 1)
+
+
+def test_long_ids_stay_apart_and_a_file_without_usable_rows_is_refused(tmp_path):
+    path, header = tmp_path / "own.csv", MADE_UP.partition("\n")[0]
+    suite = batched([UNIFORM], [ASOS | {"path": path}], problem={"epochs": 1, "batch": 100})
+    path.write_text(f"{header}\na,20250301,1,1,2000,2000,1,1,1,1\na,20250302,1,1,2000,2000,1,2,1,1")
+    names = [case.instance.name for case in load_suite(suite).cases]
+    assert names == ["a-20250301-1", "a-20250302-1"]
+    path.write_text(f"{header}\na,1,1,1,2000,2000,1,1,0,0")
+    with pytest.raises(jaxbandits.InputError, match="no row with all its numbers"):
+        load_suite(suite)

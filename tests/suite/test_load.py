@@ -69,6 +69,14 @@ def policy(**keys):
         (instance(arms=["a", "b", "a"]), "same name twice"),
         (batched(instances=[GAUSSIAN, GAUSSIAN]), "two are named 'three'"),
         (batched(instances=[{"source": "asos", "path": "nowhere.csv"}]), "there is no file"),
+        (batched(instances=[{"source": "asos", "path": "~no-one/" + "a" * 300}]), "is no file"),
+        (batched() | {"instances": GAUSSIAN}, r"begin each with \[\[instances\]\]"),
+        ({"arms": ["a", "b"], "problem": {}}, "is a design, for `jaxbandits plan`"),
+        (instance(means=[0] * 100_001), "means: lists 100,001; the limit is 100,000"),
+        # Before the instances are read, or the unknown family would be the mistake.
+        (batched(instances=[{"family": "?", "count": 100_000}] * 11), "limit of 1,000,000"),
+        (policy(beta=[0.3, 0.5]), r"to try each, write sweep.beta = \[...\]"),
+        (policy(name="mine.py:Policy"), "leave out `.py`"),
         (policy(name="rh0"), "did you mean 'rho'"),
         (policy(name="nowhere:Policy"), "no module 'nowhere'"),
         (policy(name="json:JSONDecoder"), "should be a subclass of jaxbandits.BatchedPolicy"),
@@ -92,6 +100,39 @@ def policy(**keys):
 def test_mistakes_name_the_key_and_the_fix(suite, message):
     with pytest.raises(InputError, match=message):
         load_suite(suite)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = " + "[" * 2000 + "]" * 2000, "nested too deeply"),
+        ("runs = " + "9" * 5000, "is not valid TOML"),
+        ("seed = 1\r\nruns =\xa05", r"line 2.*'runs =\\xa05'"),
+    ],
+    ids=["deep", "long", "no-break space"],
+)
+def test_files_that_cannot_be_parsed_name_the_cause(tmp_path, text, message):
+    (tmp_path / "suite.toml").write_bytes(text.encode())
+    with pytest.raises(InputError, match=message):
+        load_suite(tmp_path / "suite.toml")
+
+
+def test_a_plug_in_that_exits_is_a_mistake(tmp_path, monkeypatch):
+    (tmp_path / "leaves.py").write_text("raise SystemExit(0)")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="importing 'leaves' failed: SystemExit"):
+        load_suite(policy(name="leaves:Policy"))
+
+
+def test_arrays_and_ranges_serve_as_lists():
+    def jobs(listed):
+        means, sweep = listed(np.arange(3) / 2), {"beta": listed(np.linspace(0.5, 1, 3))}
+        problem = {"batch": listed(np.array([60]))[0], "sweep": {"epochs": listed(range(2, 4))}}
+        policies, instances = [{"name": "ttts", "sweep": sweep}], [GAUSSIAN | {"means": means}]
+        suite = load_suite(batched(policies, instances, problem=problem))
+        return [(job.id, job.policy.label) for job in suite.jobs]
+
+    assert jobs(lambda values: values) == jobs(lambda values: np.array(values).tolist())
 
 
 def test_all_tables_are_checked_at_once():

@@ -11,7 +11,7 @@ CLEAN = "arm,unit outcome\nNA,1.5\n007,-2\nGröße,1250\n"
 def read(tmp_path, content):
     path = tmp_path / "data.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_table(path, ["arm", "unit_outcome"])
+    table = read_table(path, ["arm", "unit_outcome"], labels=["arm"])
     return list(table.text("arm")), list(table.numbers("unit_outcome"))
 
 
@@ -31,17 +31,47 @@ def read(tmp_path, content):
         CLEAN.replace("1250", "1.25E+03"),
         CLEAN.replace("1250", '"1,250.00"'),
         CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1\u202f250"),
+        CLEAN.replace("1250", "1'250.00"),
+        CLEAN.replace("1.5", "150%").replace("-2", "-200.0 %"),
+        CLEAN.replace("007", "arm,unit outcome\n007"),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == (["NA", "007", "Größe"], [1.5, -2, 1250])
 
 
-def test_parquet(tmp_path):
+@pytest.mark.parametrize(
+    ("content", "whole"),
+    [
+        ("n\tx\n2.000\t0,25\n", False),
+        ("n;x\n2.000;0,25\n", False),
+        ('n,x\n"2,000",0.25\n', False),
+        ('n,x\n"2,000","1,000,000"\n', False),
+        ("n;x\n2000,000;1\n", True),
+        ("n\tx\n2.000\t1.200\n", True),
+    ],
+)
+def test_other_columns_tell_thousands_from_decimals(tmp_path, content, whole):
+    (tmp_path / "data.csv").write_text(content)
+    assert read_table(tmp_path / "data.csv", ["n", "x"]).numbers("n", whole=whole) == [2000]
+
+
+def test_a_row_like_a_header_of_scores_is_kept(tmp_path):
+    (tmp_path / "data.csv").write_text("1,2\n1,2\n5,0\n")
+    assert read_table(tmp_path / "data.csv", ["1", "2"]).numbers("2").tolist() == [2, 0]
+
+
+def test_parquet(tmp_path, monkeypatch):
     pd.DataFrame({"Arm": [3, 4], "x": [0.5, 1]}).to_parquet(tmp_path / "data.parquet")
     table = read_table(tmp_path / "data.parquet", ["arm", "x"])
     assert list(table.text("arm")) == ["3", "4"]
     np.testing.assert_array_equal(table.numbers("x"), [0.5, 1])
+    with pytest.raises(InputError, match="name the same column"):
+        read_table(tmp_path / "data.parquet", ["x", "X"])
+    monkeypatch.setattr("jaxbandits.suite.sources.tables.MAX_PARQUET_ROWS", 1)
+    with pytest.raises(InputError, match="has 2 rows; the limit is 1"):
+        read_table(tmp_path / "data.parquet", ["x"])
 
 
 @pytest.mark.parametrize(
@@ -53,6 +83,7 @@ def test_parquet(tmp_path):
             "title\n" + CLEAN.replace("-2", "two"),
             "row 4, column 'unit_outcome': 'two' is not a number",
         ),
+        ("arm;unit outcome\nv1.1;7\n1.2;1.250\n", "row 3.*'1.250' may have a decimal mark"),
         (CLEAN.replace("-2", ""), "row 3.*is not a number"),
         (CLEAN.replace("-2", "inf"), "row 3.*is not a number"),
         (CLEAN.replace("007", ""), "row 3, column 'arm'.*is empty"),

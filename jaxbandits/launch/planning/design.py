@@ -3,7 +3,7 @@
 import contextlib
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,10 +18,10 @@ from jaxbandits.settings.batched.model import TimeEffects
 from jaxbandits.settings.batched.objectives import Names, Tolerance
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.setting import Batched
-from jaxbandits.suite.load import read_toml as read_toml
+from jaxbandits.suite.files import plain, read_toml
 from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.plugins import find_class
-from jaxbandits.suite.policies import read_component
+from jaxbandits.suite.policies import read_components
 from jaxbandits.validation import Name, Positive, Spec, one_or_list, parse, per_arm
 
 DesignSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -97,31 +97,33 @@ def spelling(name: str) -> str:
 
 def load_design(source: DesignSource) -> Design:
     if isinstance(source, Mapping):
-        table, shown, folder = dict(source), "design", Path.cwd()
+        table, shown, folder = plain(source), "design", Path.cwd()
     else:
         table, shown, folder = read_toml(Path(source)), os.fspath(source), Path(source).parent
     with blaming(shown):
         if "setting" in table:
             raise InputError("is a suite, for `jaxbandits run`; a design has `arms` and [problem]")
         options = parse(Options, table)
-        if len(set(map(spelling, options.arms))) < len(options.arms):
-            raise InputError("arms: has the same name twice; give each arm its own")
+        _refuse_twins("arms", options.arms)
     mistakes = Mistakes(shown)
     with mistakes.at("problem"):
-        parts = {
-            key: read_component(options.problem[key], key, component, folder.absolute())
-            for key, component in Batched.components.items()
-            if key in options.problem
-        }
+        parts = read_components(options.problem, Batched.components, folder.absolute())
         given = parse(_DesignProblem, options.problem | parts)
     mistakes.raise_any()
     with blaming(shown):
         arms = len(options.arms)
         names, problem = given.names(arms, options.arms), given.bound(arms, options.arms)
+        _refuse_twins("problem.metrics", names.metrics)
+        _refuse_twins("problem.segments", names.segments)
         _check(options, problem)
         sigma = _sigma(given, arms)
         schedule(problem, arms)
     return Design(shown, folder.absolute(), options, problem, names, sigma)
+
+
+def _refuse_twins(key: str, names: Sequence[str]) -> None:
+    if len(set(map(spelling, names))) < len(names):
+        raise InputError(f"{key}: has the same name twice; give each its own")
 
 
 def _check(options: Options, problem: BatchedProblem) -> None:

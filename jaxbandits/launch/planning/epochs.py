@@ -15,6 +15,14 @@ _NUMBERED = re.compile(r"(?P<word>[^\W\d_]*)[ _]?(?P<number>-?[0-9]{1,9})([.,]0*
 _DAY_AND_MONTH = re.compile(r"[0-9]{1,2}([./-])[0-9]{1,2}\1[0-9]{2}([0-9]{2})?")
 _WEEK = re.compile(r"([0-9]{4})-?W([0-9]{2})", re.IGNORECASE)
 _MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
+_NAMED_MONTH = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{4}")
+_MIDNIGHT = re.compile(r" (0?0:00(:00)?|12:00(:00)? AM)$")
+# Dates as numbers, none of which can be an epoch's own: the digits, their unit, and day zero.
+_COUNTED = (
+    ("[3-6][0-9]{4}", "D", "1899-12-30"),  # a spreadsheet's
+    ("[12][0-9]{9}", "s", "unix"),
+    ("[12][0-9]{12}", "ms", "unix"),
+)
 _FIX = "number the epochs from 1, or give dates as 2025-03-31"
 
 
@@ -22,7 +30,7 @@ def epoch_numbers(data: DataTable, problem: BatchedProblem | None) -> np.ndarray
     """Each row's epoch, from 0. A pilot has no `problem` to keep to."""
     codes, labels = pd.factorize(data.text("epoch"))
     found = [_NUMBERED.fullmatch(label) for label in labels]
-    if found[0] and not re.fullmatch(r"(19|20)[0-9]{6}", labels[0]):
+    if found[0] and not _is_date(labels[0]):
         word = found[0]["word"].casefold()
         odd = np.array([not one or one["word"].casefold() != word for one in found])
         data.refuse(odd[codes], "epoch", f"is not an epoch like {labels[0]!r}; {_FIX}")
@@ -42,21 +50,40 @@ def epoch_numbers(data: DataTable, problem: BatchedProblem | None) -> np.ndarray
     return numbers[codes]
 
 
+def _is_date(label: str) -> bool:
+    """Of a label that could also be read as a number."""
+    patterns = ("(19|20)[0-9]{6}", _NAMED_MONTH.pattern, *(digits for digits, *_ in _COUNTED))
+    return any(re.fullmatch(pattern, label) for pattern in patterns)
+
+
+def _readings(labels: list[str]) -> tuple[list[pd.DatetimeIndex], float]:
+    """The dates under each layout that they may have, and the most days that an epoch lasts."""
+    for digits, unit, origin in _COUNTED:
+        if re.fullmatch(digits, labels[0]):
+            counts = [int(label) if re.fullmatch(digits, label) else np.nan for label in labels]
+            return [pd.to_datetime(counts, unit=unit, origin=origin, utc=True)], np.inf
+    layouts, step = ["ISO8601"], 31.0 if _MONTH.fullmatch(labels[0]) else np.inf
+    if _WEEK.fullmatch(labels[0]):
+        layouts, step = ["%G-W%V-%u"], 7.0
+        labels = [_WEEK.sub(r"\1-W\2-1", label) for label in labels]
+    if _NAMED_MONTH.fullmatch(labels[0]):
+        layouts, step = ["%b %Y", "%B %Y", "%b-%Y"], 31.0
+    if match := _DAY_AND_MONTH.fullmatch(_MIDNIGHT.sub("", labels[0])):
+        year, mark = "%Y" if match[2] else "%y", match[1]
+        layouts = [f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}"][: 1 if mark == "." else 2]
+        labels = [_MIDNIGHT.sub("", label) for label in labels]
+    layouts += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
+    readings = []
+    for layout in layouts:
+        with contextlib.suppress(ValueError):
+            readings.append(pd.to_datetime(labels, format=layout, errors="coerce", utc=True))
+    return readings, step
+
+
 def _ranked_dates(
     data: DataTable, codes: np.ndarray, labels: list[str], problem: BatchedProblem | None
 ) -> np.ndarray:
-    formats, step = ["ISO8601"], 31.0 if _MONTH.fullmatch(labels[0]) else np.inf
-    if _WEEK.fullmatch(labels[0]):
-        formats, step = ["%G-W%V-%u"], 7.0
-        labels = [_WEEK.sub(r"\1-W\2-1", label) for label in labels]
-    if match := _DAY_AND_MONTH.fullmatch(labels[0]):
-        year, mark = "%Y" if match[2] else "%y", match[1]
-        formats = [f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}"][: 1 if mark == "." else 2]
-    formats += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
-    readings = []
-    for layout in formats:
-        with contextlib.suppress(ValueError):
-            readings.append(pd.to_datetime(labels, format=layout, errors="coerce", utc=True))
+    readings, step = _readings(labels)
     readings.sort(key=lambda dates: dates.isna().sum())
     data.refuse(readings[0].isna()[codes], "epoch", f"is no epoch's number or date; {_FIX}")
     ranks = pd.factorize(readings[0], sort=True)[0]

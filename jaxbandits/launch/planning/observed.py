@@ -11,13 +11,14 @@ import pandas as pd
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.launch.planning.design import Design, spelling
 from jaxbandits.launch.planning.epochs import epoch_numbers
-from jaxbandits.suite.sources.tables import DataTable, frame_table, read_table
+from jaxbandits.suite.sources.tables import DataTable, check_file_size, read_table
 
 DataSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
-MAX_BYTES, MAX_COUNT = 2**30, 10**9
+MAX_COUNT = 10**9
 _KEYS, _SUMMARIES = ("epoch", "arm"), ("count", "mean", "variance")
 _OPTIONAL = (*_SUMMARIES, "outcome", "metric", "segment")
+_LABELS = (*_KEYS, "metric", "segment")
 
 
 class Observed(NamedTuple):
@@ -35,10 +36,8 @@ def read_observed(source: DataSource, design: Design, pilot: bool = False) -> Ob
     if source is None:
         return Observed(*np.zeros((4, 0, len(design.arms), columns)))
     data = _table(source)
-    epoch, arm = (
-        epoch_numbers(data, None if pilot else design.problem),
-        _numbered(data, "arm", design.arms),
-    )
+    epoch = epoch_numbers(data, None if pilot else design.problem)
+    arm = _numbered(data, "arm", design.arms)
     shape = (epoch.max() + 1, len(design.arms), columns)
     cell = np.ravel_multi_index((epoch, arm, _columns(data, design)), shape)
     may_wait = epoch >= shape[0] - (design.problem.delay or 0)
@@ -72,13 +71,13 @@ def read_observed(source: DataSource, design: Design, pilot: bool = False) -> Ob
 
 
 def _table(source: "str | os.PathLike[str] | pd.DataFrame") -> DataTable:
-    if isinstance(source, pd.DataFrame):
-        return frame_table(source, _KEYS, _OPTIONAL)
-    if not os.path.isfile(source):  # noqa: PTH113  (unlike Path.is_file, it never raises)
-        raise InputError(f"{source}: no such data file; before the first epoch, give none")
-    if Path(source).stat().st_size > MAX_BYTES:
-        raise InputError(f"{source}: is above the limit of 1 GiB; give summaries instead of units")
-    return read_table(Path(source), _KEYS, _OPTIONAL)
+    if not isinstance(source, pd.DataFrame):
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"data: should be a file or a DataFrame, not {type(source).__name__}")
+        if not os.path.isfile(source):  # noqa: PTH113  (unlike Path.is_file, it never raises)
+            raise InputError(f"{source}: no such data file; before the first epoch, give none")
+        check_file_size(source := Path(source))
+    return read_table(source, _KEYS, _OPTIONAL, _LABELS)
 
 
 def _numbered(data: DataTable, column: str, names: Sequence[str]) -> np.ndarray:

@@ -31,18 +31,19 @@ class AsosTable(Spec):
 
 def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     spec = parse(AsosTable, table)
-    data = read_table(locate(spec.path, "asos", context), (*_IDS, _TIME, *_MEASURES))
+    data = read_table(locate(spec.path, "asos", context), (*_IDS, _TIME, *_MEASURES), labels=_IDS)
     rows = pd.DataFrame(
         {key: data.numbers(key, may_be_missing=True) for key in (_TIME, *_MEASURES)}
     )
-    variants = zip(data.text(_IDS[0]), data.numbers(_IDS[1]), strict=True)
-    rows["name"] = [f"{experiment}-{variant:g}" for experiment, variant in variants]
+    rows["name"] = data.text(_IDS[0]) + "-" + _id_names(data.numbers(_IDS[1]))
     rows["metric"] = data.numbers(_IDS[2])
     rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
+    if rows.empty:
+        raise InputError(f"{data.path} has no row with all its numbers, and variances above 0")
     if spec.metrics:
         rows = _side_by_side(rows, spec.metrics)
     else:
-        rows["name"] += [f"-{metric:g}" for metric in rows["metric"]]
+        rows["name"] += "-" + _id_names(rows["metric"].to_numpy())
     rows = rows.sort_values(["name", _TIME], kind="stable")
     measures = rows.drop(columns=["name", _TIME, "metric"], errors="ignore").to_numpy()
     measures = measures.reshape(len(rows), len(spec.metrics or [0]), len(_MEASURES))
@@ -65,9 +66,18 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     ]
 
 
+def _id_names(ids: np.ndarray) -> np.ndarray:
+    """To six digits, as stored results name them, unless two would then be one series."""
+    known, index = np.unique(ids, return_inverse=True)
+    names = [f"{one:g}" for one in known]
+    if len(set(names)) < len(names):
+        names = [f"{one:.17g}" for one in known]
+    return np.array(names, object)[index]
+
+
 def _side_by_side(rows: pd.DataFrame, metrics: list[int]) -> pd.DataFrame:
     """One row for each variant and time at which all these metrics were measured."""
-    known = [f"{metric:g}" for metric in sorted(rows["metric"].unique())]
+    known = [f"{metric:.17g}" for metric in sorted(rows["metric"].unique())]
     if len(set(metrics)) < len(metrics) or not set(map(str, metrics)) <= set(known):
         raise InputError(f"metrics: should be different ones among {', '.join(known)}")
     rows = rows.drop_duplicates(["name", _TIME, "metric"]).set_index(["name", _TIME])

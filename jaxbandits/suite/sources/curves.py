@@ -12,12 +12,12 @@ from jaxbandits.errors import InputError, suggest
 from jaxbandits.kernels.tables import Table
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.sources.datasets import locate
-from jaxbandits.suite.sources.labels import refuse_look_alikes
 from jaxbandits.suite.sources.tables import DataTable, read_table
 from jaxbandits.validation import Name, Spec, parse
 
 MAX_POINTS = 10**7  # seeds times learners times sizes, in one data set
 _KEYS = ["dataset", "learner", "train_size", "seed"]
+_LABELS = ["dataset", "learner", "seed"]
 _VALIDATION = ["valid_error", "validation_error", "val_error"]
 _LARGEST = 1e9
 
@@ -33,7 +33,7 @@ class _CurvesTable(Spec):
 
 def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
     spec = parse(_CurvesTable, table)
-    data = read_table(locate(spec.path, "lcdb", context), [*_KEYS, "error"], _VALIDATION)
+    data = read_table(locate(spec.path, "lcdb", context), [*_KEYS, "error"], _VALIDATION, _LABELS)
     rows = _rows(data)
     datasets = {str(name): own for name, own in rows.groupby("dataset")}
     for name in spec.only or ():
@@ -49,9 +49,9 @@ def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
 
 
 def _rows(data: DataTable) -> pd.DataFrame:
-    refuse_look_alikes(data, "dataset", "data set")
-    refuse_look_alikes(data, "learner", "learner")
-    rows = pd.DataFrame({key: data.text(key) for key in ("dataset", "learner", "seed")})
+    data.refuse_look_alikes("dataset", "data set")
+    data.refuse_look_alikes("learner", "learner")
+    rows = pd.DataFrame({key: data.text(key) for key in _LABELS})
     rows["seed"] = rows["seed"].str.replace(r"^0*([0-9]+)([.,]0*)?$", r"\1", regex=True)
     rows["train_size"] = data.numbers("train_size")
     data.refuse(rows["train_size"] <= 0, "train_size", "should be above 0")

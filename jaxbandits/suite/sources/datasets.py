@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from jaxbandits.errors import InputError, JaxbanditsError
 from jaxbandits.suite.instance import Context
-
-MAX_FILE_BYTES = 2**30
+from jaxbandits.suite.sources.tables import check_file_size
 
 _log = logging.getLogger("jaxbandits")
 
@@ -49,11 +48,12 @@ DATASETS = {
 def locate(path: str | None, dataset: str | None, context: Context) -> Path:
     """The file at `path`, or else the public data set. Its hash is noted for the manifest."""
     public = DATASETS[dataset] if dataset and not path else None
-    file = _fetch(public) if public else context.folder / Path(path or "").expanduser()
-    if not file.is_file():
+    # Unlike Path's methods, these two never raise.
+    own = context.folder / os.path.expanduser(path or "")  # noqa: PTH111
+    file = _fetch(public) if public else own
+    if not os.path.isfile(file):  # noqa: PTH113
         raise InputError(f"path: there is no file {str(file)!r}; paths start at the suite file")
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"path: {str(file)!r} is above the limit of {MAX_FILE_BYTES >> 30} GiB")
+    check_file_size(file)
     with file.open("rb") as stream:
         found = hashlib.file_digest(stream, "sha256").hexdigest()
     if public and found != public.sha256:

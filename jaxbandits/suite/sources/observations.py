@@ -11,7 +11,6 @@ from jaxbandits.kernels.tables import Table
 from jaxbandits.suite.bounded import RangeTable
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.sources.datasets import locate
-from jaxbandits.suite.sources.labels import refuse_look_alikes
 from jaxbandits.suite.sources.tables import read_table
 from jaxbandits.validation import MAX_ARMS, Name, parse
 
@@ -27,14 +26,15 @@ def read_observations(table: dict[str, Any], context: Context) -> list[Instance]
     spec = parse(_ObservationsTable, table)
     if spec.arm_column == spec.outcome_column:
         raise InputError("arm_column: should differ from outcome_column")
-    data = read_table(locate(spec.path, None, context), [spec.arm_column, spec.outcome_column])
+    columns = [spec.arm_column, spec.outcome_column]
+    data = read_table(locate(spec.path, None, context), columns, labels=columns[:1])
     labels, outcomes = data.text(spec.arm_column), data.numbers(spec.outcome_column)
     data.refuse(spec.is_outside(outcomes), spec.outcome_column, spec.outside)
     names = spec.arm_names(len(spec.arms)) if spec.arms else _arm_order(labels)
     if len(names) > MAX_ARMS:
         raise InputError(f"{data.path} has {len(names):,} arms; the limit is {MAX_ARMS:,}")
     if not spec.arms:
-        refuse_look_alikes(data, spec.arm_column, "arm", ", or list both in `arms`")
+        data.refuse_look_alikes(spec.arm_column, "arm", ", or list both in `arms`")
     arms = pd.Index(names).get_indexer(labels)
     data.refuse(arms < 0, spec.arm_column, "is not among `arms`; add it there, or remove the row")
     sizes = np.bincount(arms, minlength=len(names))

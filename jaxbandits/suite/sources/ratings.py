@@ -28,7 +28,7 @@ class _RatingsTable(RangeTable):
 def read_ratings(table: dict[str, Any], context: Context) -> list[Instance]:
     spec = parse(_RatingsTable, table)
     data = read_table(locate(spec.path, spec.dataset, context), list(spec.scores))
-    counts = np.array([data.numbers(column) for column in spec.scores])
+    counts = np.array([data.numbers(column, whole=True) for column in spec.scores])
     for column, values in zip(spec.scores, counts, strict=True):
         data.refuse(
             (values < 0) | (values % 1 != 0), column, "should be a count: whole, and not negative"

@@ -1,12 +1,13 @@
 """Reading a table of data as people save it: CSV with any usual separator, or Parquet."""
 
 import csv
-import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jaxbandits.errors import InputError
+from jaxbandits.suite.sources.numerals import Numerals
 from jaxbandits.validation import LARGEST
 
+# Parquet can pack more rows into a small file than memory holds.
+MAX_FILE_BYTES, MAX_PARQUET_ROWS = 2**30, 10**8
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class DataTable:
     path: Path
     cells: pd.DataFrame
     separator: str | None
+    labels: Sequence[str]  # the columns that hold no numbers
 
     def refuse(self, wrong: "pd.Series[bool] | np.ndarray", column: str, cause: str) -> None:
         """Raises an error for the first row that is `wrong`, if there is one."""
@@ -36,115 +40,144 @@ class DataTable:
             value = str(self.cells.at[row, column])
             raise InputError(f"{self.path}, row {row}, column {column!r}: {value!r} {cause}")
 
-    def text(self, column: str) -> np.ndarray:
-        cells = self.cells[column].astype("string").fillna("").str.strip()
-        self.refuse((cells == "").to_numpy(bool), column, "is empty; fill it in or remove the row")
-        return cells.to_numpy(object)
+    def refuse_look_alikes(self, column: str, what: str, other_fix: str = "") -> None:
+        """Names that differ only in letter case or Unicode form are most likely one name."""
+        labels, spellings = self.text(column), dict[str, str]()
+        for label in pd.unique(labels):
+            first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+            if first != label:
+                cause = f"looks like the {what} {first!r}; spell them alike{other_fix}"
+                self.refuse(labels == label, column, cause)
 
-    def numbers(self, column: str, *, may_be_missing: bool = False) -> np.ndarray:
-        """A column as finite floats, with NaN for what is missing."""
+    def text(self, column: str) -> np.ndarray:
+        # Rows then share one string for each label, which saves most of a large file's memory.
+        codes, labels = pd.factorize(self.cells[column].astype("string").fillna("").str.strip())
+        labels = labels.to_numpy(object)
+        self.refuse((labels == "")[codes], column, "is empty; fill it in or remove the row")
+        return labels[codes]
+
+    def numbers(
+        self, column: str, *, may_be_missing: bool = False, whole: bool = False
+    ) -> np.ndarray:
+        """A column as finite floats, with NaN for what is missing.
+
+        `whole` says that all the table's numbers should be, so that 2,300 is not 2.3.
+        """
         cells = self.cells[column]
         if pd.api.types.is_numeric_dtype(cells):
             numbers = cells.to_numpy(float, na_value=np.nan)
         else:
-            numbers = self._parse(cells.astype("string").fillna("").str.strip().str.lower(), column)
+            numbers = self._parse(column, whole)
         self.refuse(np.abs(numbers) > LARGEST, column, "is too large")
         if not may_be_missing:
             self.refuse(np.isnan(numbers), column, "is not a number; fill it in or remove the row")
         return numbers
 
-    def _parse(self, cells: "pd.Series[str]", column: str) -> np.ndarray:
-        def matching(pattern: str) -> np.ndarray:
-            return cells.str.fullmatch(pattern).to_numpy(bool)
-
-        def grouped(mark: str) -> str:
-            return rf"[+-]?[1-9][0-9]{{0,2}}(\{mark}[0-9]{{3}})+"
-
-        # A mark is the decimal one if some row cannot have it as a thousands mark.
-        cells = cells.str.replace("\N{MINUS SIGN}", "-")
-        has = {mark: matching(rf".*\{mark}.*") for mark in ".,"}
-        shown = [m for m in ".," if (matching(rf"[^{m}]*\{m}[^.,]*") & ~matching(grouped(m))).any()]
+    def _parse(self, column: str, whole: bool) -> np.ndarray:
+        numerals = Numerals(self.cells[column])
+        marks, points, commas = numerals.decimal_marks(), *map(numerals.having, ".,")
         doubt = "may have a decimal mark or a thousands mark; save it without thousands marks"
-        if not shown:
-            self.refuse(has[","] | (has["."] & (self.separator == ";")), column, doubt)
-        decimal, thousands = ",." if shown == [","] else ".,"
-        self.refuse(
-            has[thousands] & ~matching(grouped(thousands) + rf"(\{decimal}[0-9]*)?"), column, doubt
-        )
-        cells = cells.str.replace(thousands, "").str.replace(decimal, ".")
-        cells = cells.replace({"true": "1", "false": "0"}).mask(cells.isin(_MISSING), "nan")
-        readable = matching(r"nan|[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
-        self.refuse(~readable, column, "is not a number")
-        return pa.array(cells).cast(pa.float64()).to_numpy()
+        if not marks and (points | commas).any():
+            marks = self._shown_marks(whole=False) or (self._shown_marks(whole) if whole else set())
+            if len(marks) != 1:
+                self.refuse(commas | (points & (self.separator == ";")), column, doubt)
+        decimal = "," if marks == {","} else "."
+        self.refuse(numerals.misgrouped(decimal), column, doubt)
+        numbers, unreadable = numerals.values(decimal)
+        self.refuse(unreadable, column, "is not a number")
+        return numbers
+
+    def _shown_marks(self, whole: bool) -> set[str]:
+        """The decimal marks of all columns: the program that saved a file wrote them alike."""
+        columns = self.cells.columns.difference(self.labels) if self.separator else ()
+        return {mark for one in columns for mark in Numerals(self.cells[one]).decimal_marks(whole)}
 
 
-def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> DataTable:
+def check_file_size(path: Path) -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is above the limit of {MAX_FILE_BYTES >> 30} GiB")
+
+
+def read_table(
+    source: Path | pd.DataFrame,
+    columns: Sequence[str],
+    optional: Sequence[str] = (),
+    labels: Sequence[str] = (),
+) -> DataTable:
     """The named columns, and those of the `optional` ones that are there.
 
-    Letter case, spaces and hyphens in the header do not matter.
+    Letter case, spaces and hyphens in the header do not matter. `labels` are the columns that hold
+    no numbers. The rows of a DataFrame or a Parquet file count from 1.
     """
+    path, separator = source if isinstance(source, Path) else Path("data"), None
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            cells, separator = pq.read_table(path).to_pandas(ignore_metadata=True), None
-            header = list(cells.columns)
-            cells.index += 1
+        if isinstance(source, pd.DataFrame):
+            cells = _with_index(source)
+        elif path.suffix.lower() in (".parquet", ".pq"):
+            cells = _read_parquet(path, [*columns, *optional])
         else:
-            cells, header, separator = _read_delimited(path, columns)
+            cells, separator = _read_delimited(path, columns)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except (OSError, pa.ArrowException, pd.errors.ParserError, csv.Error) as error:
         raise InputError(f"{path} cannot be read: {str(error).strip()}") from None
-    return _selected(DataTable(path, cells, separator), header, columns, optional)
-
-
-def frame_table(frame: pd.DataFrame, columns: Sequence[str], optional: Sequence[str]) -> DataTable:
-    """As `read_table`, for a table in memory. Its rows count from 1."""
-    cells = frame.reset_index(drop=not any(frame.index.names))
-    cells.index += 1
-    return _selected(DataTable(Path("data"), cells, None), [*map(str, cells)], columns, optional)
-
-
-def _selected(
-    whole: DataTable, header: list[str], columns: Sequence[str], optional: Sequence[str]
-) -> DataTable:
-    path, cells, names = whole.path, whole.cells, list(map(_plain, header))
+    names = [_plain(str(name)) for name in cells.columns]
     columns = [*columns, *(column for column in optional if _plain(column) in names)]
     for column in columns:
         if (count := names.count(_plain(column))) != 1:
             raise InputError(f"{path} should have one column {column!r}, and has {count}")
-    cells = cells.iloc[:, [names.index(_plain(column)) for column in columns]]
+    places = [names.index(_plain(column)) for column in columns]
+    if len(set(places)) < len(places):
+        raise InputError(f"{path}: two of {', '.join(map(repr, columns))} name the same column")
     if cells.empty:
         raise InputError(f"{path} has no rows below its header")
-    return DataTable(path, cells.set_axis(columns, axis=1), whole.separator)
+    return DataTable(path, cells.iloc[:, places].set_axis(columns, axis=1), separator, labels)
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def _read_delimited(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, list[str], str]:
-    text = io.StringIO(path.read_text(encoding="utf-8-sig"))
-    above, header, separator = _find_header(text, columns, path)
-    text.seek(0)
-    for _ in range(above):
-        text.readline()
-    cells = pd.read_csv(
-        text,
-        sep=separator,
-        header=None,
-        dtype=str,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    ).fillna("")
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The index's named levels as columns, and row numbers in its place."""
+    levels = [name for name in frame.index.names if name and name not in frame.columns]
+    return frame.reset_index(levels).set_axis(range(1, len(frame) + 1))
+
+
+def _read_parquet(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    with pq.ParquetFile(path) as file:
+        if (rows := file.metadata.num_rows) > MAX_PARQUET_ROWS:
+            raise InputError(f"{path} has {rows:,} rows; the limit is {MAX_PARQUET_ROWS:,}")
+        wanted = set(map(_plain, columns))
+        table = file.read([name for name in file.schema_arrow.names if _plain(name) in wanted])
+    return _with_index(table.to_pandas(ignore_metadata=True))
+
+
+def _read_delimited(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, str]:
+    with path.open(encoding="utf-8-sig") as text:
+        above, separator = _find_header(text, columns, path)
+        text.seek(0)
+        for _ in range(above):
+            text.readline()
+        cells = pd.read_csv(
+            text,
+            sep=separator,
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        ).fillna("")
     cells.index += above + 1
-    blank = cells.apply(lambda column: column.str.strip() == "").all(axis=1)
-    return cells[~blank].iloc[1:], header, separator
+    header, cells = cells.iloc[0], cells.iloc[1:]
+    skipped = cells.apply(lambda column: column.str.strip() == "").all(axis=1)
+    # Files that were joined end to end repeat the header, but one of numbers could be a row.
+    if any(map(str.isalpha, "".join(header))):
+        skipped |= cells.eq(header).all(axis=1)
+    return cells[~skipped].set_axis(header.tolist(), axis=1), separator
 
 
-def _find_header(
-    text: io.StringIO, columns: Sequence[str], path: Path
-) -> tuple[int, list[str], str]:
+def _find_header(text: TextIO, columns: Sequence[str], path: Path) -> tuple[int, str]:
     """The first line that has all the columns, under any of the separators."""
     lacking = list(columns)
     for above, line in enumerate(itertools.islice(text, _LINES_ABOVE_HEADER)):
@@ -153,6 +186,9 @@ def _find_header(
             names = set(map(_plain, header))
             missing = [column for column in columns if _plain(column) not in names]
             if not missing:
-                return above, header, separator
+                return above, separator
             lacking = min(lacking, missing, key=len)
-    raise InputError(f"{path} has no header with the column {', '.join(map(repr, lacking))}")
+    raise InputError(
+        f"{path} has no header with the column {', '.join(map(repr, lacking))}; "
+        f"one of its first {_LINES_ABOVE_HEADER} lines should name {', '.join(columns)}"
+    )
