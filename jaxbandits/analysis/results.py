@@ -19,7 +19,7 @@ from jaxbandits.analysis.panels import cells_of
 from jaxbandits.analysis.profiles import profile, shortfalls
 from jaxbandits.analysis.pulls import Pulls, summarise_pulls
 from jaxbandits.analysis.summaries import refine_intervals, summarise_moments, summarise_runs
-from jaxbandits.errors import InputError
+from jaxbandits.errors import InputError, suggest
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
 from jaxbandits.store.parts import list_parts, stored_runs
@@ -126,6 +126,10 @@ class Results:
 
     def pulls(self, instance: str, problem: str = "") -> dict[str, Pulls]:
         """Each variant's mean pulls of each arm and their shares, in one instance and problem."""
+        for column, name in (("instance", instance), ("problem", problem)):
+            if not (self._jobs[column] == name).any():
+                fix = suggest(name, self._jobs[column].unique())[:200]
+                raise InputError(f"{self.folder.path}: has no {column} {name!r}; {fix}")
         jobs = self._jobs[(self._jobs["instance"] == instance) & (self._jobs["problem"] == problem)]
         return {
             variant: summarise_pulls(

@@ -11,6 +11,7 @@ from jaxbandits.errors import InputError
 from jaxbandits.suite.draws import NormalDraw
 from jaxbandits.suite.instance import ArmsTable, Context, Instance
 from jaxbandits.suite.means import read_family
+from jaxbandits.suite.mistakes import blaming
 from jaxbandits.validation import Number, Positives, by_shape, parse, per_arm
 
 CONTEXT_FAMILIES = ("linear", "logistic")
@@ -59,13 +60,11 @@ def read_metrics(table: dict[str, Any], context: Context) -> list[Instance]:
     if spec.family != "gaussian":
         raise InputError("family: several metrics need 'gaussian' arms")
     for index, own in enumerate(spec.metrics):
-        try:
+        with blaming(f"metrics[{index}]"):
             if unknown := own.keys() - {"means", "sigma"}:
                 raise InputError(f"takes only `means` and `sigma`, not {min(unknown)!r}")
             named = {"arms": spec.arms} if spec.arms else {}
             parts.append(read_family({"family": "gaussian"} | named | own, context)[0].laws)
-        except InputError as error:
-            raise InputError(f"metrics[{index}]: {error}") from None
     if len({part.arms for part in parts}) > 1:
         raise InputError("metrics: should all have the same number of arms")
     return spec.single("gaussian", MetricLaws(tuple(parts)))

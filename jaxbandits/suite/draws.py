@@ -32,10 +32,8 @@ class UniformDraw(Draw):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        comparable = np.size(self.low) == np.size(self.high) or not np.ndim(self.low) * np.ndim(
-            self.high
-        )
-        if comparable and np.any(np.greater_equal(self.low, self.high)):
+        lengths = {len(end) for end in (self.low, self.high) if isinstance(end, list)}
+        if len(lengths) < 2 and np.any(np.greater_equal(self.low, self.high)):
             raise ValueError("low should be below high")
         return self
 

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from jaxbandits.engine.code import LIBRARIES, user_file
 from jaxbandits.errors import InputError, suggest
+from jaxbandits.suite.mistakes import blaming
 
 Base = TypeVar("Base")
 
@@ -45,7 +46,7 @@ def find_class(
 
 
 def find_function(name: Any, key: str, folder: Path) -> Any:
-    try:
+    with blaming(key):
         if isinstance(name, str) and ":" not in name:
             raise InputError(
                 f'should be numbers, or name a function as "module:function", not {name!r}'
@@ -53,8 +54,6 @@ def find_function(name: Any, key: str, folder: Path) -> Any:
         found = _member(name, folder, inspect.isfunction) if isinstance(name, str) else name
         if not callable(found):
             raise InputError(f"{name!r} is not a function")
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
     return found
 
 

@@ -15,6 +15,7 @@ from jaxbandits.engine.code import code_digest
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings.base import Component, Setting
 from jaxbandits.suite.digests import digest
+from jaxbandits.suite.mistakes import blaming
 from jaxbandits.suite.plugins import find_class, parameters
 from jaxbandits.suite.sweeps import Variant, expand
 from jaxbandits.validation import Spec, lacking, parse
@@ -79,14 +80,12 @@ def _read_component(value: Any, key: str, component: Component, folder: Path) ->
 def _read_one(value: Any, key: str, component: Component, folder: Path) -> Any:
     naming = component.listed_by or "name"
     table = dict(value) if isinstance(value, dict) else {naming: value}
-    try:
+    with blaming(key):
         if naming not in table:
             raise InputError(lacking(table, naming) or f"{naming}: this key is missing; add it")
         what = component.listed_by or key
         cls: type = find_class(table.pop(naming), component.built_in, component.base, folder, what)
         return build(cls, table, also=(naming,))
-    except InputError as error:
-        raise InputError("\n".join(f"{key}: {line}" for line in str(error).splitlines())) from None
 
 
 def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:

@@ -94,6 +94,8 @@ def test_a_censored_mean_can_lose_but_not_win(run):
     both, one = jaxbandits.compare(results, policies=["uniform", "eb_tci"]).itertuples()
     assert (both.better, both.difference_low, both.difference_high) == ("unknown", -np.inf, np.inf)
     assert (one.better, one.difference_high) == ("second", np.inf) and one.difference_low > 0
+    with pytest.raises(InputError, match="has no problem ''; choose from max_pulls=20"):
+        results.pulls("coins")
 
 
 def test_folders_with_other_problems_or_instances_are_compared_only_on_request(run):

@@ -1,11 +1,10 @@
 """Each setting's figures: those that span a suite, and those of each panel."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from jaxbandits.analysis.figures import batched, budget, confidence, cost, regret, rested
 from jaxbandits.analysis.figures.common import profiles
-from jaxbandits.analysis.figures.style import Panel, Picture, policy_looks
+from jaxbandits.analysis.figures.style import Looks, Panel, Picture, policy_looks
 from jaxbandits.analysis.formats import Listing, panel_title
 from jaxbandits.analysis.panels import PANEL, grids
 from jaxbandits.analysis.results import Results
@@ -18,7 +17,7 @@ FIGURES: dict[str, Callable[[Panel], Iterator[Picture]]] = {
     "batched": batched.batched_figures,
     "rested": rested.rested_figures,
 }
-OVERVIEWS: dict[str, Callable[[Results, Any], Iterator[Picture | Listing]]] = {
+OVERVIEWS: dict[str, Callable[[Results, Looks], Iterator[Picture | Listing]]] = {
     "fixed_budget": budget.budget_overview,
     "batched": batched.batched_overview,
     "rested": rested.rested_overview,
@@ -45,7 +44,7 @@ def exhibits(results: Results) -> Iterator[Picture | Listing]:
     yield from profiles(results, looks)
 
 
-def _panels(results: Results, looks: Any) -> Iterator[tuple[str, Panel]]:
+def _panels(results: Results, looks: Looks) -> Iterator[tuple[str, Panel]]:
     boards, curves = results.leaderboard.groupby(PANEL), results.curves.groupby(PANEL)
     shared = ["instance", *results.manifest["problem_keys"]]
     for group, problem, _, rows in grids(results.summary):

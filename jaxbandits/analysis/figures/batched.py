@@ -17,7 +17,7 @@ from jaxbandits.analysis.figures.common import (
     ranking,
     sweeps,
 )
-from jaxbandits.analysis.figures.style import GREY, Panel, Picture, add_legend, new_figure
+from jaxbandits.analysis.figures.style import GREY, Looks, Panel, Picture, add_legend, new_figure
 from jaxbandits.analysis.formats import cell, spoken
 from jaxbandits.analysis.results import Results
 
@@ -25,8 +25,6 @@ _WIDEST_RATIO = 4.0
 _MOST_GROUPS, _MOST_ARMS = 4, 12
 # First batches are read from the runs themselves, which must fit in memory.
 _MOST_ALLOCATED = 2 * 10**7
-
-Looks = dict[str, dict[str, str]]
 
 
 def batched_figures(panel: Panel) -> Iterator[Picture]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxbandits.analysis.decay import with_budgets
 from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_sweep, ranking, sweeps
-from jaxbandits.analysis.figures.style import Panel, Picture, add_legend, new_figure
+from jaxbandits.analysis.figures.style import Looks, Panel, Picture, add_legend, new_figure
 from jaxbandits.analysis.formats import Listing, cell, spans
 from jaxbandits.analysis.results import Results
 
@@ -32,7 +32,7 @@ def budget_figures(panel: Panel) -> Iterator[Picture]:
         )
 
 
-def budget_overview(results: Results, looks: Any) -> Iterator[Picture | Listing]:
+def budget_overview(results: Results, looks: Looks) -> Iterator[Picture | Listing]:
     rows = with_budgets(results)
     if len(rates := results.rates.head(_MOST_ROWS)):
         yield _rate_table(results, rates, rows)
@@ -46,7 +46,7 @@ def budget_overview(results: Results, looks: Any) -> Iterator[Picture | Listing]
         yield _decay(board, bounds, fitted.set_index("variant")["rate"], looks, title)
 
 
-def _decay(board: pd.DataFrame, bounds: Any, rates: Any, looks: Any, title: str) -> Picture:
+def _decay(board: pd.DataFrame, bounds: Any, rates: Any, looks: Looks, title: str) -> Picture:
     figure, axes = new_figure(max(4.2, 0.25 * (min(board["variant"].nunique(), MOST_POLICIES) + 5)))
     axes.set(yscale="log", xlabel="budget", ylabel="probability of error")
     marks, labels = draw_sweep(axes, board, "budget", looks)

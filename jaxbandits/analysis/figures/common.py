@@ -9,6 +9,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from jaxbandits.analysis.figures.style import (
+    Looks,
     Panel,
     Picture,
     add_legend,
@@ -87,7 +88,7 @@ def sweeps(results: Results, key: str) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def draw_sweep(
-    axes: Any, board: pd.DataFrame, key: str, looks: Any, *, limits: bool = True
+    axes: Any, board: pd.DataFrame, key: str, looks: Looks, *, limits: bool = True
 ) -> tuple[list[Any], list[str]]:
     """Each policy's mean along a key. With `limits`, a mean of zero is drawn as its upper limit."""
     last = board[board[key] == board[key].max()]
@@ -105,7 +106,7 @@ def draw_sweep(
     return marks, variants
 
 
-def profiles(results: Results, looks: Any) -> Iterator[Picture]:
+def profiles(results: Results, looks: Looks) -> Iterator[Picture]:
     """One for each of the first problems, where there are instances enough."""
     if results.summary["instance"].nunique() < _LEAST_PROFILED or len(looks) < 2:
         return

@@ -10,6 +10,7 @@ from jaxbandits.analysis.figures.common import draw_sweep, drawn_variants, sweep
 from jaxbandits.analysis.figures.style import (
     COLOURS,
     GREY,
+    Looks,
     Panel,
     Picture,
     add_legend,
@@ -26,7 +27,7 @@ _NAMED_CURVES, _MOST_DROPPERS = 4, 3
 _DROPPERS = ("rest_sure", "successive_halving", "r_sr", "rest_etc", "successive_rejects")
 
 
-def rested_overview(results: Results, looks: Any) -> Iterator[Picture]:
+def rested_overview(results: Results, looks: Looks) -> Iterator[Picture]:
     known = with_bounds(results.summary, results.bounds, results.manifest)
     for title, board in sweeps(results, "horizon"):
         figure, axes = new_figure(max(4.0, 0.25 * board["variant"].nunique()))

@@ -39,6 +39,9 @@ STYLE: Any = {
     "svg.hashsalt": "jaxbandits",
 }
 
+# For each variant, its colour and dashes.
+Looks = dict[str, dict[str, str]]
+
 
 class Picture(NamedTuple):
     figure: Figure
@@ -55,7 +58,7 @@ class Panel:
     leaderboard: pd.DataFrame
     bounds: pd.DataFrame
     baseline: str | None
-    looks: dict[str, dict[str, str]]
+    looks: Looks
     results: Results
 
     @property
@@ -87,7 +90,7 @@ class Panel:
         return next(one for one in self.results.manifest[table] if one[key] == value)
 
 
-def policy_looks(variants: Sequence[str], baseline: str | None) -> dict[str, dict[str, str]]:
+def policy_looks(variants: Sequence[str], baseline: str | None) -> Looks:
     supply = itertools.cycle(itertools.product(_DASHES, COLOURS))
     pairs = {name: ("-", GREY) if name == baseline else next(supply) for name in variants}
     return {name: {"linestyle": dash, "color": colour} for name, (dash, colour) in pairs.items()}

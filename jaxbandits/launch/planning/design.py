@@ -1,9 +1,8 @@
 """Reading and checking a design file."""
 
-import contextlib
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,7 +18,7 @@ from jaxbandits.settings.batched.objectives import Names, Tolerance
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.setting import Batched
 from jaxbandits.suite.files import plain, read_toml
-from jaxbandits.suite.mistakes import Mistakes
+from jaxbandits.suite.mistakes import Mistakes, blaming
 from jaxbandits.suite.plugins import find_class
 from jaxbandits.suite.policies import read_components
 from jaxbandits.validation import Name, Positive, Spec, one_or_list, parse, per_arm
@@ -78,16 +77,6 @@ class Design:
         if "constraints" in table:
             table["constraints"] = [found(c, "constraints", "kind") for c in table["constraints"]]
         return table
-
-
-@contextlib.contextmanager
-def blaming(source: str) -> Iterator[None]:
-    """Puts the design's name before each line of an `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        lines = (f"{source}: {line}" for line in str(error).splitlines())
-        raise InputError("\n".join(lines)) from error.__cause__
 
 
 def spelling(name: str) -> str:

@@ -9,7 +9,7 @@ from scipy import special
 
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
-from jaxbandits.launch.planning.design import Design, DesignSource, blaming, load_design
+from jaxbandits.launch.planning.design import Design, DesignSource, load_design
 from jaxbandits.launch.planning.lifts import Evidence, is_settled
 from jaxbandits.launch.planning.live import Live, planner, prepare, think, what_is_left
 from jaxbandits.launch.planning.noise import LEAST_FREEDOM, Noise, estimate_noise
@@ -18,6 +18,7 @@ from jaxbandits.launch.planning.result import Plan
 from jaxbandits.settings.batched.feasibility import unmet
 from jaxbandits.settings.batched.goals import has_plug_ins
 from jaxbandits.settings.batched.objectives import Guardrail, TopK
+from jaxbandits.suite.mistakes import blaming
 from jaxbandits.suite.plugins import describe_failure
 
 _NONE_WAITING = (

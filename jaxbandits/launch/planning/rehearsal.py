@@ -9,11 +9,12 @@ from scipy import special
 
 from jaxbandits.analysis.results import Results
 from jaxbandits.errors import InputError
-from jaxbandits.launch.planning.design import Design, DesignSource, blaming, load_design
+from jaxbandits.launch.planning.design import Design, DesignSource, load_design
 from jaxbandits.launch.planning.noise import estimate_noise
 from jaxbandits.launch.planning.observed import DataSource, read_observed
 from jaxbandits.launch.run import run
 from jaxbandits.settings.batched.feasibility import schedule
+from jaxbandits.suite.mistakes import blaming
 
 # Without a prior: the arms' spread, in standard errors of one arm's mean at equal shares.
 _SPREADS = {"small effects": 1.0, "medium effects": 2.0, "large effects": 4.0}
