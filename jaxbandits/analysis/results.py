@@ -1,9 +1,9 @@
 """A results folder as DataFrames."""
 
+import collections
 import functools
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -131,21 +131,27 @@ class Results:
                 fix = suggest(name, self._jobs[column].unique())[:200]
                 raise InputError(f"{self.folder.path}: has no {column} {name!r}; {fix}")
         jobs = self._jobs[(self._jobs["instance"] == instance) & (self._jobs["problem"] == problem)]
+        # A sweep's jobs follow each other in one file, which is then read once.
+        read = functools.lru_cache(1)(lambda part: self._parts[part].read(["pulls"])["pulls"])
         return {
             variant: summarise_pulls(
-                piece["pulls"].combine_chunks().flatten().to_numpy().reshape(len(piece), -1)
-                for piece in self._pieces(job, ["pulls"])
+                read(part).slice(row, size).combine_chunks().flatten().to_numpy().reshape(size, -1)
+                for part, row, size in self._places[job]
             )
             for job, variant in zip(jobs["job"], jobs["variant"], strict=True)
             if job in self._stored
         }
 
-    def _pieces(self, job: str, columns: list[str]) -> Iterator[pa.Table]:
-        for part in self._parts:
-            starts = np.cumsum([0] + [segment.size for segment in part.segments])
-            if own := [(at, s.size) for at, s in zip(starts, part.segments) if s.job == job]:  # noqa: B905
-                table = part.read(columns)
-                yield from (table.slice(*rows) for rows in own)
+    @functools.cached_property
+    def _places(self) -> dict[str, list[tuple[int, int, int]]]:
+        """Where each job's runs are: the part's number, the first row, and how many."""
+        places = collections.defaultdict(list)
+        for number, part in enumerate(self._parts):
+            row = 0
+            for segment in part.segments:
+                places[segment.job].append((number, row, segment.size))
+                row += segment.size
+        return places
 
     @functools.cached_property
     def leaderboard(self) -> pd.DataFrame:

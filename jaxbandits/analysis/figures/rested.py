@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
-from jaxbandits.analysis.figures.common import draw_sweep, drawn_variants, sweeps
+from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_sweep, drawn_variants, sweeps
 from jaxbandits.analysis.figures.style import (
     COLOURS,
     GREY,
@@ -30,7 +30,7 @@ _DROPPERS = ("rest_sure", "successive_halving", "r_sr", "rest_etc", "successive_
 def rested_overview(results: Results, looks: Looks) -> Iterator[Picture]:
     known = with_bounds(results.summary, results.bounds, results.manifest)
     for title, board in sweeps(results, "horizon"):
-        figure, axes = new_figure(max(4.0, 0.25 * board["variant"].nunique()))
+        figure, axes = new_figure(max(4.0, 0.25 * min(board["variant"].nunique(), MOST_POLICIES)))
         caption = "Mean regret against the horizon, with 95% intervals."
         board = board[board.groupby("variant")["mean"].transform("any")]
         if board.empty:
