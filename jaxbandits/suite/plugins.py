@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from jaxbandits.engine.code import LIBRARIES, user_file
 from jaxbandits.errors import InputError, suggest
+from jaxbandits.suite.mistakes import blaming
 
 Base = TypeVar("Base")
 
@@ -45,7 +46,7 @@ def find_class(
 
 
 def find_function(name: Any, key: str, folder: Path) -> Any:
-    try:
+    with blaming(key):
         if isinstance(name, str) and ":" not in name:
             raise InputError(
                 f'should be numbers, or name a function as "module:function", not {name!r}'
@@ -53,8 +54,6 @@ def find_function(name: Any, key: str, folder: Path) -> Any:
         found = _member(name, folder, inspect.isfunction) if isinstance(name, str) else name
         if not callable(found):
             raise InputError(f"{name!r} is not a function")
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
     return found
 
 
@@ -74,10 +73,11 @@ def _import(name: str, folder: Path) -> types.ModuleType:
     try:
         with _importing_from(folder):
             return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise InputError(
                 f"no module {name!r} beside the suite file or on the Python path"
+                + "; leave out `.py`" * name.endswith(".py")
             ) from None
         raise InputError(f"importing {name!r} failed: {describe_failure(error)}") from error
     finally:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from jaxbandits.engine.code import code_digest
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings.base import Component, Setting
 from jaxbandits.suite.digests import digest
+from jaxbandits.suite.mistakes import blaming
 from jaxbandits.suite.plugins import find_class, parameters
 from jaxbandits.suite.sweeps import Variant, expand
 from jaxbandits.validation import Spec, lacking, parse
@@ -55,7 +57,18 @@ def _check_declarations(cls: type, table: dict[str, Any]) -> None:
                 raise InputError(f"{cls.__name__}.{key} has {name!r}; {suggest(str(name), known)}")
 
 
-def read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
+def read_components(
+    problem: dict[str, Any], components: Mapping[str, Component], folder: Path
+) -> dict[str, Any]:
+    """The keys of `[problem]` that name classes, as objects."""
+    return {
+        key: _read_component(problem[key], key, component, folder)
+        for key, component in components.items()
+        if key in problem
+    }
+
+
+def _read_component(value: Any, key: str, component: Component, folder: Path) -> Any:
     """A name, or a table with a `name` and parameters, as an object of the class named."""
     if not component.listed_by:
         return _read_one(value, key, component, folder)
@@ -67,14 +80,12 @@ def read_component(value: Any, key: str, component: Component, folder: Path) -> 
 def _read_one(value: Any, key: str, component: Component, folder: Path) -> Any:
     naming = component.listed_by or "name"
     table = dict(value) if isinstance(value, dict) else {naming: value}
-    try:
+    with blaming(key):
         if naming not in table:
             raise InputError(lacking(table, naming) or f"{naming}: this key is missing; add it")
         what = component.listed_by or key
         cls: type = find_class(table.pop(naming), component.built_in, component.base, folder, what)
         return build(cls, table, also=(naming,))
-    except InputError as error:
-        raise InputError("\n".join(f"{key}: {line}" for line in str(error).splitlines())) from None
 
 
 def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:
