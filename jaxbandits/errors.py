@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MOST_NAMED = 30
+
 
 class JaxbanditsError(Exception):
     """A failure whose message is all that the user needs."""
@@ -17,8 +19,9 @@ class PolicyError(JaxbanditsError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest known one, or else all of them."""
+    """The fix for an unknown name: the nearest known one, or else a list of them."""
     names = list(known)
     if nearest := difflib.get_close_matches(word.lower(), names, n=1):
         return f"did you mean {nearest[0]!r}?"
-    return f"choose from {', '.join(names)}" if names else "none is taken here"
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return f"choose from {', '.join(names[:_MOST_NAMED])}{more}" if names else "none is taken here"

@@ -128,7 +128,7 @@ class Results:
         """Each variant's mean pulls of each arm and their shares, in one instance and problem."""
         for column, name in (("instance", instance), ("problem", problem)):
             if not (self._jobs[column] == name).any():
-                fix = suggest(name, self._jobs[column].unique())[:200]
+                fix = suggest(name, self._jobs[column].unique())
                 raise InputError(f"{self.folder.path}: has no {column} {name!r}; {fix}")
         jobs = self._jobs[(self._jobs["instance"] == instance) & (self._jobs["problem"] == problem)]
         # A sweep's jobs follow each other in one file, which is then read once.

@@ -8,7 +8,7 @@ import typer
 import jaxbandits
 from jaxbandits.cli.options import JsonOption
 from jaxbandits.cli.printing import print_json, print_results, print_table, printable
-from jaxbandits.errors import JaxbanditsError
+from jaxbandits.cli.simulating import simulating
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,15 +50,9 @@ def rehearse(
     ] = False,
 ) -> None:
     """Simulate a design, to see before launch whether adapting pays."""
-    from jaxbandits.launch.cache import keep_compiled_code
-
-    keep_compiled_code()
-    try:
-        print_results(jaxbandits.rehearse(design, data, out, runs=runs, set_aside=set_aside))
-    except KeyboardInterrupt:
-        raise JaxbanditsError(
-            "interrupted; the same command resumes from the finished runs"
-        ) from None
+    with simulating():
+        results = jaxbandits.rehearse(design, data, out, runs=runs, set_aside=set_aside)
+    print_results(results)
 
 
 def _print_plan(found: "Plan") -> None:

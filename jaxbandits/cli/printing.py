@@ -43,7 +43,9 @@ def print_results(results: "Results") -> None:
         if shown >= _MOST_ROWS:
             print("The report has the other tables.")
             break
-        print_table(title, table)
+        print_table(title, table.head(_MOST_ROWS))
+        if len(table) > _MOST_ROWS:
+            print(f"The report has all {len(table):,} rows.")
         shown += len(table)
     if sweeps:
         print("A star marks the policies that no other beats significantly.")

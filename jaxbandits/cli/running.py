@@ -1,9 +1,6 @@
 """The commands that simulate, and the one that watches them."""
 
-import contextlib
 import shlex
-import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +9,7 @@ import typer
 import jaxbandits
 from jaxbandits.cli.options import FolderArgument, JsonOption, SuiteArgument
 from jaxbandits.cli.printing import print_json, print_results, print_table, printable
-from jaxbandits.errors import JaxbanditsError
+from jaxbandits.cli.simulating import simulating
 
 commands = typer.Typer()
 
@@ -24,21 +21,6 @@ SetAsideOption = Annotated[
     bool, typer.Option("--set-aside", help="Move results of a changed suite to a subfolder.")
 ]
 _MOST_SHARDS_SHOWN = 40
-
-
-@contextlib.contextmanager
-def _simulating() -> Iterator[None]:
-    # A scheduler's request to stop keeps the finished work, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        from jaxbandits.launch.cache import keep_compiled_code
-
-        keep_compiled_code()
-        yield
-    except KeyboardInterrupt:
-        raise JaxbanditsError(
-            "interrupted; the same command resumes from the finished runs"
-        ) from None
 
 
 @commands.command()
@@ -53,7 +35,7 @@ def run(
     set_aside: SetAsideOption = False,
 ) -> None:
     """Run a suite, or resume it, and write its report."""
-    with _simulating():
+    with simulating():
         results = jaxbandits.run(suite, out, runs=runs, shard=shard, set_aside=set_aside)
     if shard is None:
         print_results(results)
@@ -102,7 +84,7 @@ def submit(
     """Run a suite's shards as a Slurm array, or as local processes, and then its report."""
     pairs = (option.partition("=") for option in slurm or ())
     options = {key: value if equals else True for key, equals, value in pairs}
-    with _simulating():
+    with simulating():
         done = jaxbandits.submit(
             suite, out, shards=shards, runs=runs, partition=partition, time=time, gpus=gpus,
             cpus=cpus, memory=memory, at_once=at_once, slurm=options, setup=setup or (),

@@ -84,7 +84,7 @@ def _numbered(data: DataTable, column: str, names: Sequence[str]) -> np.ndarray:
     codes, labels = pd.factorize(data.text(column))
     numbers = pd.Index(map(spelling, names)).get_indexer([spelling(label) for label in labels])
     if (numbers < 0).any():
-        fix = suggest(labels[np.argmax(numbers < 0)], names)[:200]
+        fix = suggest(labels[np.argmax(numbers < 0)], names)
         data.refuse(numbers[codes] < 0, column, f"is an unknown {column}, not in the design; {fix}")
     return numbers[codes]
 

@@ -54,9 +54,7 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     }
     for name in spec.only or ():
         if name not in series:
-            raise InputError(
-                f"only: there is no series {name!r}; {suggest(name, list(series))[:200]}"
-            )
+            raise InputError(f"only: there is no series {name!r}; {suggest(name, list(series))}")
     if not series:
         raise InputError(f"{data.path} has no series with {_LEAST_NEW_UNITS:,} units in both arms")
     prefix = f"{spec.name}-" if spec.name else ""

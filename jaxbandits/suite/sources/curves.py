@@ -38,9 +38,7 @@ def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
     datasets = {str(name): own for name, own in rows.groupby("dataset")}
     for name in spec.only or ():
         if name not in datasets:
-            raise InputError(
-                f"only: there is no data set {name!r}; {suggest(name, datasets)[:200]}"
-            )
+            raise InputError(f"only: there is no data set {name!r}; {suggest(name, datasets)}")
     # Data sets have their own learners and scales, so each is a group by itself.
     names = {name: f"{spec.name}-{name}" if spec.name else name for name in spec.only or datasets}
     return [
