@@ -17,41 +17,14 @@ import numpy as np
 from jax import Array, export, lax
 
 from jaxbandits.engine.episode import Episode
+from jaxbandits.engine.options import compiler_options
 from jaxbandits.kernels.tables import is_table
 
-# Blocks run one to a core, so XLA's own threads only add overhead, and its partitioning would make
-# the compiled code depend on the number of cores.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-}
-# Autotuning picks kernels by timing them, so two shards could round differently.
-_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0}
 # A rollout comes back to Python about this often, to see whether it should stop.
 _SLICE_SECONDS = 0.25
 # Quick blocks are queued together, up to this size, since waking a thread for each would leave
 # cores idle.
 _QUEUED_BYTES = 2**24
-
-
-@functools.cache
-def compiler_options() -> dict[str, Any]:
-    """The tuning options that this version of XLA knows."""
-
-    def known(options: dict[str, Any]) -> bool:
-        try:
-            jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    options = {"cpu": _CPU_OPTIONS, "gpu": _GPU_OPTIONS}.get(jax.default_backend(), {})
-    if known(options):
-        return options
-    return {name: value for name, value in options.items() if known({name: value})}
 
 
 class _Flat:
@@ -127,7 +100,8 @@ def _in_float32() -> Iterator[None]:
 class Rollout:
     """The compiled code for one shape of episode. Devices after the first compile on first use."""
 
-    def __init__(self, skeleton: Any, block: list[np.ndarray]):
+    def __init__(self, skeleton: Any, block: list[np.ndarray], draft: bool):
+        self._options = compiler_options(draft)
         self._start = functools.partial(_start, skeleton)
         self._advance = functools.partial(_advance, skeleton)
         self._block = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in block]
@@ -148,7 +122,7 @@ class Rollout:
                 in_shardings=place,
                 out_shardings=place,
                 donate_argnums=donate,
-                compiler_options=compiler_options(),
+                compiler_options=self._options,
             )
             return jitted.lower(*arguments).compile()
 
@@ -203,13 +177,13 @@ _rollouts: dict[Hashable, Rollout] = {}
 _locks: dict[Hashable, threading.Lock] = {}
 
 
-def _compiled(flat: _Flat, width: int, code: str) -> Rollout:
-    key = flat.key(width), code
+def _compiled(flat: _Flat, width: int, code: str, draft: bool) -> Rollout:
+    key = flat.key(width), code, draft
     with _locks.setdefault(key, threading.Lock()):
         rollout = _rollouts.pop(key, None)
         if rollout is None:
             _make_room()
-            rollout = Rollout(flat.skeleton, flat.block(0, width))
+            rollout = Rollout(flat.skeleton, flat.block(0, width), draft)
         _rollouts[key] = rollout  # the last in order is the last used
     return rollout
 
@@ -223,12 +197,12 @@ def _make_room() -> None:
             gc.collect()
 
 
-def compile_episode(episode: Episode, width: int, code: str = "") -> Rollout:
+def compile_episode(episode: Episode, width: int, code: str = "", draft: bool = False) -> Rollout:
     """The rollout for episodes of this shape. A process keeps the latest hundred or so.
 
     `code` tells apart versions of a user's class that is redefined in place.
     """
-    return _compiled(_Flat(episode), width, code)
+    return _compiled(_Flat(episode), width, code, draft)
 
 
 def export_episode(episode: Episode, width: int, platforms: Sequence[str]) -> export.Exported:
@@ -250,6 +224,7 @@ def roll_out(
     episode: Episode,
     width: int,
     code: str = "",
+    draft: bool = False,
     stop: threading.Event | None = None,
     lend: Callable[[int], contextlib.AbstractContextManager[Any]] | None = None,
 ) -> dict[str, np.ndarray]:
@@ -258,7 +233,7 @@ def roll_out(
     `lend` gives a device with room for so many bytes. Without it the first device serves.
     """
     flat = _Flat(episode)
-    rollout, stop = _compiled(flat, width, code), stop or threading.Event()
+    rollout, stop = _compiled(flat, width, code, draft), stop or threading.Event()
     with lend(rollout.bytes) if lend else contextlib.nullcontext(jax.local_devices()[0]) as device:
         firsts = range(0, flat.lanes, width)
         blocks = rollout((flat.block(first, width) for first in firsts), device, stop)

@@ -97,7 +97,7 @@ def _suite(
 
 def _pulls(setting: Setting[Any], policy: dict[str, Any], instance: dict[str, Any]) -> np.ndarray:
     suite = load_suite(_suite(setting, policy, instance))
-    groups = make_groups(suite, [Segment(suite.jobs[0].id, 0, _RUNS)])
+    groups = make_groups(suite, [Segment(suite.jobs[0].id, 0, _RUNS)], draft=True)
     try:
         compile_groups(suite, groups)
     except InputError as error:

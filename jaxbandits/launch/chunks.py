@@ -60,6 +60,7 @@ class Group:
 
     cost: Cost
     code: str
+    draft: bool
     jobs: list[Job] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
 
@@ -121,7 +122,7 @@ class Group:
             yield Chunk(jobs, segments, self)
 
 
-def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
+def make_groups(suite: Suite, missing: Sequence[Segment], draft: bool = False) -> list[Group]:
     jobs = {job.id: job for job in suite.jobs}
     numbers: dict[Hashable, int] = {}
     kinds: dict[int, int] = {}
@@ -140,6 +141,7 @@ def make_groups(suite: Suite, missing: Sequence[Segment]) -> list[Group]:
             groups[key] = Group(
                 suite.setting.cost(policy, laws, problem.value, suite.record),
                 job.policy.code + problem.code + code_digest(type(laws.family)),
+                draft,
             )
         groups[key].jobs.append(job)
         groups[key].segments.append(segment)

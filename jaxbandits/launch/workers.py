@@ -38,7 +38,7 @@ def compile_groups(suite: Suite, groups: Sequence[Group]) -> None:
         try:
             with on_host():
                 episode = group.sample().trial(suite).episode
-            compile_episode(episode, group.width, group.code)
+            compile_episode(episode, group.width, group.code, group.draft)
         except Exception as error:
             if not group.code:
                 raise
@@ -104,7 +104,8 @@ def simulate_into(
 def _finish(suite: Suite, chunk: Chunk, devices: Devices, stop: threading.Event) -> Finished:
     with on_host():
         episode, score = chunk.trial(suite)
-    result = roll_out(episode, chunk.group.width, chunk.group.code, stop, devices.lend)
+    group = chunk.group
+    result = roll_out(episode, group.width, group.code, group.draft, stop, devices.lend)
     if result["faulty"].any():
         job, run = chunk.job_of(int(np.argmax(result["faulty"])))
         raise PolicyError(

@@ -98,7 +98,7 @@ class Batched(Setting[BatchedProblem]):
         episode = self.trial(POLICIES["uniform"](), stack([laws], [1]), problem, luck, ()).episode
         code = "".join(code_digest(type(one)) for one in (problem.objective, *own) if one)
         try:
-            faulty = roll_out(episode, 1, code)["faulty"].any()
+            faulty = roll_out(episode, 1, code, draft=True)["faulty"].any()
         except Exception:
             return  # compiling the suite reports it, with its place in the user's code
         if faulty:

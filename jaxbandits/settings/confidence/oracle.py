@@ -13,8 +13,8 @@ from jax import Array
 from jaxbandits.arms.families import Family
 from jaxbandits.arms.padding import HOPELESS, padded_arms
 from jaxbandits.engine.lanes import stack
+from jaxbandits.engine.options import compiler_options
 from jaxbandits.engine.policy import promises
-from jaxbandits.engine.rollout import compiler_options
 from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.kernels.host import in_float64
