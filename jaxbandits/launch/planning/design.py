@@ -14,7 +14,8 @@ from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.feasibility import schedule
 from jaxbandits.settings.batched.goals import MAX_CORRELATED, check_size, has_tolerances
 from jaxbandits.settings.batched.model import TimeEffects
-from jaxbandits.settings.batched.objectives import Names, Tolerance
+from jaxbandits.settings.batched.names import Names
+from jaxbandits.settings.batched.objectives import Tolerance
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.setting import Batched
 from jaxbandits.suite.files import plain, read_toml

@@ -11,7 +11,8 @@ from pydantic import Field
 from scipy import special
 
 from jaxbandits.errors import InputError
-from jaxbandits.settings.batched.objectives import Names, Reference, Tolerance
+from jaxbandits.settings.batched.names import Names, Reference
+from jaxbandits.settings.batched.objectives import Tolerance
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.validation import by_shape, one_or_list, per_arm
 

@@ -2,8 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -14,50 +13,19 @@ from jax.scipy.special import erf
 from pydantic import Field
 
 from jaxbandits.arms.laws import rounding_of
-from jaxbandits.errors import InputError, suggest
+from jaxbandits.errors import InputError
 from jaxbandits.kernels.arrays import leading, materialise, one_hot
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.base import ordered_sum
 from jaxbandits.settings.batched.experiment import Goal
+from jaxbandits.settings.batched.names import Names, Reference
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.solvers.maxima import expected_maximum, expected_top
-from jaxbandits.validation import LARGEST, by_shape
+from jaxbandits.validation import LARGEST
 
 Population = Annotated[float, Field(ge=0, le=1e18)]
 Tolerance = Annotated[float, Field(ge=0, le=LARGEST)]
-# An arm's or a metric's number or name.
-Reference = Annotated[Any, by_shape(lambda value: str if isinstance(value, str) else int)]
-
-
-class Names(NamedTuple):
-    """What a problem's objective and constraints can refer to."""
-
-    arm_count: int
-    arms: Sequence[str]
-    metrics: Sequence[str]
-    segments: Sequence[str]
-    control: int = 0
-
-    def arm(self, reference: Reference, key: str) -> int:
-        return _numbered(reference, self.arms, self.arm_count, key, "arm")
-
-    def control_or(self, reference: Reference) -> int:
-        return self.control if reference is None else self.arm(reference, "control")
-
-    def metric(self, reference: Reference, key: str) -> int:
-        return _numbered(reference, self.metrics, max(len(self.metrics), 1), key, "metric")
-
-
-def _numbered(reference: Reference, names: Sequence[str], count: int, key: str, what: str) -> int:
-    if isinstance(reference, str):
-        if reference not in names:
-            fix = suggest(reference, names) if names else f"give its number, or name the {what}s"
-            raise InputError(f"{key}: there is no {what} {reference!r}; {fix}")
-        return list(names).index(reference)
-    if not 0 <= reference < count:
-        raise InputError(f"{key}: there is no {what} {reference}; they count from 0 to {count - 1}")
-    return reference
 
 
 class Objective(eqx.Module):

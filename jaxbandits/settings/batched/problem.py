@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.constraints import Pacing
-from jaxbandits.settings.batched.objectives import Names, Reference
+from jaxbandits.settings.batched.names import Names, Reference
 from jaxbandits.validation import (
     Name,
     Number,

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
+from jaxbandits.arms.epochs import ReplayedExperiment
 from jaxbandits.arms.families import Gaussian
-from jaxbandits.arms.laws import FamilyLaws, Laws
+from jaxbandits.arms.laws import Laws
 from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck, luck_of
@@ -16,16 +16,16 @@ from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.engine.rollout import roll_out
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial, check_resolution
+from jaxbandits.settings.batched.bounds import uniform_regret
 from jaxbandits.settings.batched.constraints import CONSTRAINTS, Constraint, Counted
 from jaxbandits.settings.batched.episode import BatchedEpisode
 from jaxbandits.settings.batched.feasibility import schedule, unmet
 from jaxbandits.settings.batched.goals import check_size, has_plug_ins, make_goal, matrix_side
-from jaxbandits.settings.batched.objectives import OBJECTIVES, BestArm, Cumulative, Mixed, Objective
+from jaxbandits.settings.batched.objectives import OBJECTIVES, Cumulative, Mixed, Objective
 from jaxbandits.settings.batched.policies import POLICIES
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.truth import fitted, metrics_of, realised, score
-from jaxbandits.solvers.selection import selection_regret
 
 _REACH = 1e6
 
@@ -181,33 +181,12 @@ class Batched(Setting[BatchedProblem]):
         return Trial(episode, lambda result: score(means, goal, result))
 
     def bounds(self, cases: Sequence[tuple[Any, BatchedProblem]]) -> list[dict[str, Any]]:
-        return [{"uniform_simple_regret": _uniform_regret(*case)} for case in cases]
+        return [{"uniform_simple_regret": uniform_regret(*case)} for case in cases]
 
     def unit(self, laws: Laws) -> float:
         if isinstance(first := metrics_of(laws)[0], ReplayedExperiment):
             return float(np.sqrt(first.control_variance.mean()))
         return 1.0
-
-
-def _uniform_regret(laws: Laws, problem: BatchedProblem) -> float | None:
-    objective, each = problem.objective, problem.batches / laws.arms
-    best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
-    if not best_arm or problem.constraints or problem.segments:
-        return None
-    laws = metrics_of(laws)[0]
-    # Whole units are as good as equal shares where they divide evenly, or are many.
-    if not isinstance(laws.family, Gaussian) or np.any((each % 1 != 0) & (each < 100)):
-        return None
-    variance = np.broadcast_to(laws.family.sigma**2, (problem.epochs, laws.arms))
-    noise = np.sqrt((variance / each[:, None]).sum(axis=0)) / problem.epochs
-    mean, spread = np.zeros((2, laws.arms))
-    if isinstance(laws, ReplayedExperiment):
-        mean[1], spread[2:] = laws.effect.mean(), abs(laws.effect.mean())
-    elif isinstance(laws, FamilyLaws | EpochLaws):
-        mean = np.atleast_2d(laws.means).mean(axis=0)
-    else:
-        return None
-    return selection_regret(mean, spread, noise)
 
 
 def _counts_reward(problem: BatchedProblem) -> bool:
