@@ -12,6 +12,7 @@ import numpy as np
 from jaxbandits.errors import InputError
 
 MAX_TOML_BYTES = 2**26
+_DEEPEST, _LONGEST_RANGE = 32, 10**6
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -25,8 +26,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     if text is None:
         raise InputError(f"{path}: is above the limit of {MAX_TOML_BYTES >> 20} MiB")
     try:
-        return tomllib.loads(text)
-    except RecursionError:
+        return plain(tomllib.loads(text))
+    except (RecursionError, InputError):
         raise InputError(f"{path}: has lists or tables nested too deeply") from None
     except ValueError as error:
         # The line shows what an editor hides, such as a no-break space from a web page.
@@ -35,12 +36,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: is not valid TOML: {error}{line}") from None
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """With arrays, ranges and paths as the lists and text that a file would have."""
+    if depth > _DEEPEST:
+        raise InputError("lists or tables are nested too deeply")
+    if isinstance(value, range) and value[_LONGEST_RANGE:]:
+        raise InputError(f"{value} has more than the limit of {_LONGEST_RANGE:,} values")
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | range):
-        return list(map(plain, value))
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, np.ndarray | np.integer | np.bool_):
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -85,6 +85,7 @@ def policy(**keys):
         (policy(sweep={"betas": [1]}), "did you mean 'beta'"),
         (policy(sweep={"beta": [1, 1.0]}), "lists a value twice"),
         (policy(sweep={key: list(range(50)) for key in "abc"}), "125,000 combinations"),
+        (policy(sweep={"beta": range(10**12)}), "more than the limit of 1,000,000 values"),
         (policy(lable="x"), "did you mean 'label'"),
         (problem(sweeps={}), "did you mean 'sweep'"),
         (problem(sweep={"prior": {"sd": [1]}}), "should list whole tables"),
@@ -106,10 +107,11 @@ def test_mistakes_name_the_key_and_the_fix(suite, message):
     ("text", "message"),
     [
         ("a = " + "[" * 2000 + "]" * 2000, "nested too deeply"),
+        ("a = [{" + "a." * 100 + "a = 1}]", "nested too deeply"),
         ("runs = " + "9" * 5000, "is not valid TOML"),
         ("seed = 1\r\nruns =\xa05", r"line 2.*'runs =\\xa05'"),
     ],
-    ids=["deep", "long", "no-break space"],
+    ids=["deep", "dotted", "long", "no-break space"],
 )
 def test_files_that_cannot_be_parsed_name_the_cause(tmp_path, text, message):
     (tmp_path / "suite.toml").write_bytes(text.encode())

@@ -33,7 +33,8 @@ def read(tmp_path, content):
         CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
         CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1\u202f250"),
         CLEAN.replace("1250", "1'250.00"),
-        CLEAN.replace("1.5", "150%").replace("-2", "-200.0 %"),
+        CLEAN.replace("1.5", "150%").replace("-2", "-200.0 %").replace("1250", "125000%"),
+        CLEAN.replace("007", "\ufeffarm,unit outcome\n007"),
         CLEAN.replace("007", "arm,unit outcome\n007"),
     ],
 )
@@ -42,19 +43,33 @@ def test_files_as_people_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    ("content", "whole"),
+    ("content", "as_count", "as_measure"),
     [
-        ("n\tx\n2.000\t0,25\n", False),
-        ("n;x\n2.000;0,25\n", False),
-        ('n,x\n"2,000",0.25\n', False),
-        ('n,x\n"2,000","1,000,000"\n', False),
-        ("n;x\n2000,000;1\n", True),
-        ("n\tx\n2.000\t1.200\n", True),
+        ("n\tx\n2.000\t0,25\n", 2000, None),
+        ("n;x\n2.000;0,25\n", 2000, None),
+        ("n;x\n2.000;0.25\n", 2, 2),
+        ("n;x\n2.000;7\n", 2000, None),
+        ("n;x\n2,000;7\n", 2, 2),
+        ("n;x\n2,000;7\n950;7\n", 2, None),
+        ("n;x\n2,000;230.0\n", 2000, None),
+        ('n,x\n"2,000",0.25\n', 2000, None),
+        ('n,x\n"2,000","0,25"\n', 2, 2),
+        ('n,x\n2.000,"up, not significant"\n', 2, 2),
+        ("n\tx\n2.000\t800\n", None, 2),
+        ("n\tx\n2.000\t1\n1.000.000\t1\n", 2000, 2000),
+        ("n,x\n200%,1\n0,1\n", None, 2),
+        ("n,x\n200%,1\n11.33,1\n", None, None),
     ],
 )
-def test_other_columns_tell_thousands_from_decimals(tmp_path, content, whole):
+def test_marks_that_could_be_either_are_settled_or_refused(tmp_path, content, as_count, as_measure):
     (tmp_path / "data.csv").write_text(content)
-    assert read_table(tmp_path / "data.csv", ["n", "x"]).numbers("n", whole=whole) == [2000]
+    table = read_table(tmp_path / "data.csv", ["n", "x"])
+    for whole, expected in ((True, as_count), (False, as_measure)):
+        if expected is None:
+            with pytest.raises(InputError, match="column 'n'"):
+                table.numbers("n", whole=whole)
+        else:
+            assert table.numbers("n", whole=whole)[0] == expected
 
 
 def test_a_row_like_a_header_of_scores_is_kept(tmp_path):

@@ -19,9 +19,9 @@ _NAMED_MONTH = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[
 _MIDNIGHT = re.compile(r" (0?0:00(:00)?|12:00(:00)? AM)$")
 # Dates as numbers, none of which can be an epoch's own: the digits, their unit, and day zero.
 _COUNTED = (
-    ("[3-6][0-9]{4}", "D", "1899-12-30"),  # a spreadsheet's
-    ("[12][0-9]{9}", "s", "unix"),
-    ("[12][0-9]{12}", "ms", "unix"),
+    ("4[0-9]{4}", "D", "1899-12-30"),  # a spreadsheet's
+    ("1[0-9]{9}", "s", "unix"),
+    ("1[0-9]{12}", "ms", "unix"),
 )
 _FIX = "number the epochs from 1, or give dates as 2025-03-31"
 

@@ -112,7 +112,7 @@ def _results(data: DataTable, column: str, may_lack: np.ndarray) -> np.ndarray:
 
 
 def _summaries(data: DataTable, cell: np.ndarray, may_wait: np.ndarray) -> tuple[np.ndarray, ...]:
-    count = data.numbers("count")
+    count = data.numbers("count", whole=True)
     data.refuse(count < 0, "count", "is negative; it should be the number of units")
     data.refuse(count % 1 != 0, "count", "is not a whole number of units")
     data.refuse(count > MAX_COUNT, "count", f"is above the limit of {MAX_COUNT:,}")

@@ -65,12 +65,8 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
 
 
 def _id_names(ids: np.ndarray) -> np.ndarray:
-    """To six digits, as stored results name them, unless two would then be one series."""
     known, index = np.unique(ids, return_inverse=True)
-    names = [f"{one:g}" for one in known]
-    if len(set(names)) < len(names):
-        names = [f"{one:.17g}" for one in known]
-    return np.array(names, object)[index]
+    return np.array([np.format_float_positional(one, trim="-") for one in known], object)[index]
 
 
 def _side_by_side(rows: pd.DataFrame, metrics: list[int]) -> pd.DataFrame:

@@ -51,7 +51,7 @@ def _rows(data: DataTable) -> pd.DataFrame:
     data.refuse_look_alikes("learner", "learner")
     rows = pd.DataFrame({key: data.text(key) for key in _LABELS})
     rows["seed"] = rows["seed"].str.replace(r"^0*([0-9]+)([.,]0*)?$", r"\1", regex=True)
-    rows["train_size"] = data.numbers("train_size")
+    rows["train_size"] = data.numbers("train_size", whole=True)
     data.refuse(rows["train_size"] <= 0, "train_size", "should be above 0")
     data.refuse(
         rows.duplicated(_KEYS), "seed", "is there twice for this data set, learner and size"

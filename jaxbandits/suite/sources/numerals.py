@@ -14,9 +14,9 @@ class Numerals:
 
     def __init__(self, cells: pd.Series):
         cells = cells.astype("string").fillna("").str.strip().str.lower()
-        self._percent = cells.str.endswith("%").to_numpy(bool)
+        self.percent = cells.str.endswith("%").to_numpy(bool)
         self._cells = cells.str.replace("\N{MINUS SIGN}", "-")
-        if self._percent.any():
+        if self.percent.any():
             self._cells = self._cells.str.replace("([0-9])[ \xa0\u202f]?%$", r"\1", regex=True)
         gap = "[ \xa0\u202f'\u2019]"
         if (spaced := self._matching(f"{_FIRST_GROUP}({gap}[0-9]{{3}})+([.,][0-9]*)?")).any():
@@ -25,23 +25,24 @@ class Numerals:
     def _matching(self, pattern: str) -> np.ndarray:
         return self._cells.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
 
+    @property
+    def missing(self) -> np.ndarray:
+        return self._cells.isin(_MISSING).to_numpy(bool)
+
     def having(self, mark: str) -> np.ndarray:
         return self._cells.str.contains(mark, regex=False).to_numpy(bool)
 
-    def decimal_marks(self, whole: bool = False) -> set[str]:
-        """Those that some row shows: by a mark that cannot be for thousands, or one that must.
-
-        If the numbers are `whole`, that of 2,300 must.
-        """
+    def decimal_marks(self) -> set[str]:
+        """Those that a number shows: by a mark that cannot be for thousands, or one that must."""
         marks = set()
         for mark, other in _OTHER.items():
             if not self.having(mark).any():
                 continue
             grouped = self._matching(rf"{_FIRST_GROUP}(\{mark}[0-9]{{3}})+")
-            once = self._matching(rf"[^{mark}]*\{mark}[^.,]*")
+            once = self._matching(rf"[+-]?[0-9\{other}]*\{mark}[0-9]*(e[+-]?[0-9]+)?")
             if (once & ~grouped).any():
                 marks.add(mark)
-            elif (grouped & (~once | (whole & ~self._matching(".*000")))).any():
+            elif (grouped & ~once).any():
                 marks.add(other)
         return marks
 
@@ -53,9 +54,9 @@ class Numerals:
     def values(self, decimal: str) -> tuple[np.ndarray, np.ndarray]:
         """The numbers, with NaN for what is missing, and which rows hold something else."""
         cells = self._cells.str.replace(_OTHER[decimal], "").str.replace(decimal, ".")
-        if self._percent.any():
-            cells = cells.mask(self._percent, cells + "e-2")
-        cells = cells.replace({"true": "1", "false": "0"}).mask(cells.isin(_MISSING), "nan")
+        if self.percent.any():
+            cells = cells.mask(self.percent, cells + "e-2")
+        cells = cells.replace({"true": "1", "false": "0"}).mask(self.missing, "nan")
         readable = cells.str.fullmatch(r"(nan|[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?)")
         numbers = pa.array(cells.where(readable, "nan")).cast(pa.float64()).to_numpy()
         return numbers, ~readable.to_numpy(bool)

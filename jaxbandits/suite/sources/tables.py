@@ -22,6 +22,10 @@ from jaxbandits.validation import LARGEST
 MAX_FILE_BYTES, MAX_PARQUET_ROWS = 2**30, 10**8
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
+_DOUBT = (
+    "may have a decimal mark or a thousands mark; save it without thousands marks, and with more "
+    "or fewer than three decimals"
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class DataTable:
     ) -> np.ndarray:
         """A column as finite floats, with NaN for what is missing.
 
-        `whole` says that all the table's numbers should be, so that 2,300 is not 2.3.
+        `whole` says that they are counts.
         """
         cells = self.cells[column]
         if pd.api.types.is_numeric_dtype(cells):
@@ -75,22 +79,33 @@ class DataTable:
 
     def _parse(self, column: str, whole: bool) -> np.ndarray:
         numerals = Numerals(self.cells[column])
-        marks, points, commas = numerals.decimal_marks(), *map(numerals.having, ".,")
-        doubt = "may have a decimal mark or a thousands mark; save it without thousands marks"
-        if not marks and (points | commas).any():
-            marks = self._shown_marks(whole=False) or (self._shown_marks(whole) if whole else set())
-            if len(marks) != 1:
-                self.refuse(commas | (points & (self.separator == ";")), column, doubt)
+        marks, marked = numerals.decimal_marks(), numerals.having(".") | numerals.having(",")
+        if not marks and marked.any():
+            marks = self._likely_marks(numerals, whole)
+            self.refuse(marked & (len(marks) != 1), column, _DOUBT)
         decimal = "," if marks == {","} else "."
-        self.refuse(numerals.misgrouped(decimal), column, doubt)
+        self.refuse(numerals.misgrouped(decimal), column, _DOUBT)
         numbers, unreadable = numerals.values(decimal)
-        self.refuse(unreadable, column, "is not a number")
+        self.refuse(unreadable | (numerals.percent & whole), column, "is not a number")
+        if numerals.percent.any():
+            cause = "has no % sign, and other rows do; write them alike"
+            self.refuse(~numerals.percent & (np.abs(numbers) > 0), column, cause)
         return numbers
 
-    def _shown_marks(self, whole: bool) -> set[str]:
-        """The decimal marks of all columns: the program that saved a file wrote them alike."""
+    def _likely_marks(self, own: Numerals, whole: bool) -> set[str]:
+        """For a column in which every mark could be either, as in 1,250.
+
+        Columns may have been formatted apart, so only a count is ever taken for thousands here.
+        """
         columns = self.cells.columns.difference(self.labels) if self.separator else ()
-        return {mark for one in columns for mark in Numerals(self.cells[one]).decimal_marks(whole)}
+        shown = {mark for one in columns for mark in Numerals(self.cells[one]).decimal_marks()}
+        if whole:
+            return shown or {";": {","}, ",": {"."}}.get(self.separator or ",", set())
+        marks = {mark for mark in ".," if own.having(mark).any()}
+        if self.separator != ";":
+            return marks if marks == (shown or {"."}) else set()
+        throughout = {","} if (own.having(",") | own.missing).all() else set()
+        return marks if marks == (shown or throughout) else set()
 
 
 def check_file_size(path: Path) -> None:
@@ -173,7 +188,7 @@ def _read_delimited(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, s
     skipped = cells.apply(lambda column: column.str.strip() == "").all(axis=1)
     # Files that were joined end to end repeat the header, but one of numbers could be a row.
     if any(map(str.isalpha, "".join(header))):
-        skipped |= cells.eq(header).all(axis=1)
+        skipped |= cells.replace({0: {"\ufeff" + header[0]: header[0]}}).eq(header).all(axis=1)
     return cells[~skipped].set_axis(header.tolist(), axis=1), separator
 
 
