@@ -80,7 +80,7 @@ class BestArm(Ranking):
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms - 1, 2
 
-    def terms(self, arms: int) -> int:
+    def count_divergences(self, arms: int) -> int:
         return arms
 
 
@@ -111,7 +111,7 @@ class TopM(Ranking):
     def witnesses(self, arms: int) -> tuple[int, int]:
         return self.m * (arms - self.m), 2
 
-    def terms(self, arms: int) -> int:
+    def count_divergences(self, arms: int) -> int:
         return self.m * arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
@@ -139,7 +139,7 @@ class BetterThanControl(Question):
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms - 1, 2
 
-    def terms(self, arms: int) -> int:
+    def count_divergences(self, arms: int) -> int:
         return arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
@@ -164,7 +164,7 @@ class AboveThreshold(Question):
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms, 1
 
-    def terms(self, arms: int) -> int:
+    def count_divergences(self, arms: int) -> int:
         return arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:

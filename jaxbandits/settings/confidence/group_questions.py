@@ -50,7 +50,7 @@ class GroupQuestion(Question):
         present = np.arange(size)[:, None] < np.array([len(group) for group in self.groups])
         return Arms(lambda values: values[numbers], leading(jnp.asarray(present), like[None]))
 
-    def terms(self, arms: int) -> int:
+    def count_divergences(self, arms: int) -> int:
         return arms * max(map(len, self.groups))
 
     def winner(self, answer: Answer) -> Array:

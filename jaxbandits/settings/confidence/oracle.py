@@ -82,8 +82,7 @@ def oracles(truths: Sequence[Truth]) -> list[Oracle]:
                 found |= zip(indices, _by_roots([truths[index] for index in indices]), strict=True)
                 continue
             # A fixed width, so that an instance's result does not depend on its company.
-            small = first.question.terms(len(first.means)) <= 150 and first.law is None
-            width = 64 if small else 1
+            width = 64 if len(first.means) <= 15 and first.law is None else 1
             for start in range(0, len(indices), width):
                 block = [truths[index] for index in indices[start : start + width]]
                 brackets = _compiled(

@@ -53,8 +53,8 @@ class Question(eqx.Module):
         """How many sets of arms can, given the truth, be to blame for an error; and their size."""
         return 1, arms
 
-    def terms(self, arms: int) -> int:
-        """About how many divergences all its cases take."""
+    def count_divergences(self, arms: int) -> int:
+        """About how many all its cases take."""
         return arms * arms
 
     def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:

@@ -140,7 +140,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem, record: tuple[str, ...]
     ) -> Cost:
         arms = padded_arms(laws.arms) if _is_padded(policy, laws, problem) else laws.arms
-        cases = atoms_kept(policy, laws) * problem.question.terms(arms)
+        cases = atoms_kept(policy, laws) * problem.question.count_divergences(arms)
         cost = Cost(8 * cases, 8 * (laws.arms + laws.floats), 10**5 * cases, 32 * cases)
         return tracing.with_room(cost, problem.max_pulls, record)
 

@@ -31,9 +31,9 @@ def _closest(cases: Alternatives, rng: Stream) -> Array:
     return one_hot(materialise(argmax(-cases.costs, rng.bits())), cases.costs)
 
 
-def _pay(owed: Array, scores: Array, rng: Stream) -> tuple[Array, Array]:
+def _pay(evidence: Evidence, owed: Array, scores: Array, rng: Stream) -> tuple[Array, Array]:
     """The arm with the highest score, and the pulls that each arm is still owed after it."""
-    arm = materialise(argmax(scores, rng.bits()))
+    arm = materialise(argmax(evidence.arms.masked(scores, -jnp.inf), rng.bits()))
     return arm, owed - one_hot(arm, owed)
 
 
@@ -77,7 +77,7 @@ class SaddlePoint(SamplingRule):
         before, after = (jnp.exp(rate * part).sum(axis=0) for part in (behind, total - top))
         gap += jnp.maximum(top + jnp.log(after / before) / rate, 0)
         owed = state.owed + weights
-        arm, owed = _pay(owed, owed, rng)
+        arm, owed = _pay(evidence, owed, owed, rng)
         return arm, Hedge(evidence.answer, total - top, gap, owed)
 
 
@@ -119,5 +119,5 @@ class MirrorAscent(SamplingRule):
         logits += self.learning_rate * decay * step
         logits = jnp.maximum(logits - logits.max(axis=0), math.log(_LEAST_WEIGHT))
         owed = state.owed + weights
-        arm, owed = _pay(owed, with_forced_exploration(evidence, owed), rng)
+        arm, owed = _pay(evidence, owed, with_forced_exploration(evidence, owed), rng)
         return arm, Ascent(logits, memory, owed)
