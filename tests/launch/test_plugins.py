@@ -27,8 +27,7 @@ def test_built_in_policies_pass_check_policy(monkeypatch, setting, name):
     for owner in map(type, SETTINGS.values()):
         probes = [one for one in owner.probe_instances if one["family"] == family]
         monkeypatch.setattr(owner, "probe_instances", probes)
-    options = {"time_effects": "none"} if hasattr(policy, "time_effects") else {}
-    assert check_policy(policy, **options) == [family]
+    assert check_policy(policy) == [family]
 
 
 class OwnUCB(IndexPolicy):

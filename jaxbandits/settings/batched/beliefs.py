@@ -9,11 +9,14 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxbandits.arms.padding import HOPELESS
+from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.matrices import diagonal_matrix
+from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.batched.contextual import Contextual, believe_in_context
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.model import TimeEffects, believe, prior_belief
 from jaxbandits.settings.batched.posterior import Correlated, Independent
+from jaxbandits.settings.batched.rounding import first_turn
 from jaxbandits.settings.batched.values import Posterior
 from jaxbandits.solvers.maxima import Normal
 
@@ -63,6 +66,16 @@ def updated(time_effects: TimeEffects, scales: Any, data: Experiment) -> tuple[A
     if goal is not None and isinstance(belief, Correlated):
         belief = _at_the_level_so_far(belief, data)
     return scales, belief
+
+
+def turned(belief: Belief, data: Experiment, rng: Stream) -> Belief:
+    """With the arms' results taken from a random one on, so that fixed points favour no arm."""
+    if isinstance(belief, Metrics):
+        return dataclasses.replace(belief, components=turned(belief.components, data, rng))  # type: ignore[arg-type]
+    if not isinstance(belief, Correlated):
+        return belief
+    arms = positions(belief.mean)
+    return belief.in_order(data.masked((arms + first_turn(rng)) % data.size, arms))
 
 
 def posterior_of(law: Normal, data: Experiment) -> Posterior:

@@ -4,6 +4,7 @@ An arm's mean in epoch t is level_t + effect_a + drift_ta, and its value is its 
 the epochs. docs/batched.md derives the formulas.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -11,12 +12,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from jaxbandits.kernels.arrays import positions
+from jaxbandits.kernels.arrays import materialise, positions
 from jaxbandits.kernels.matrices import cross, diagonal, diagonal_matrix, roots, transpose
 from jaxbandits.settings.batched.experiment import Experiment
-from jaxbandits.solvers.maxima import Normal
+from jaxbandits.solvers.maxima import Normal, held
 
 Arms = Float[Array, " arms"]
 Matrix = Float[Array, "arms arms"]
@@ -65,6 +66,8 @@ class Correlated(eqx.Module):
     # The variance of each arm's drift in an epoch to come, and one epoch's weight in the value.
     drift: Arms
     epoch_weight: float = eqx.field(static=True)
+    # Where forecasts take the arms' results in another order: that, and `_ahead` in it.
+    reordered: tuple[Matrix, Matrix, Matrix] | None = None
 
     @property
     def variance(self) -> Arms:
@@ -80,8 +83,22 @@ class Correlated(eqx.Module):
     def forecast(self, precision: Arms, epochs: Array) -> Normal:
         """The law of the posterior mean after `epochs` more, each measuring with `precision`."""
         weight = epochs * precision / (1 + precision * self.drift)
-        link = self.link + diagonal_matrix(self.drift * self.epoch_weight)
-        return Normal(self.mean, forecast_factor(1, jnp.log(weight), self.effect_covariance, link))
+        log_weight, ahead = jnp.log(weight), self._ahead()
+        if self.reordered:
+            log_weight = held((self.reordered[0] * log_weight[:, None]).sum(axis=0))
+            ahead = self.reordered[1:]
+        return Normal(self.mean, forecast_factor(1, log_weight, *ahead))
+
+    def in_order(self, order: Int[Array, " arms"]) -> "Correlated":
+        """The same belief. Its forecasts have the same laws, from other sources of noise."""
+        moves = materialise((positions(order)[:, None] == order[None]).astype(self.mean.dtype))
+        covariance, link = self._ahead()
+        reordered = moves, cross(cross(covariance, moves), moves), cross(moves, link)
+        return dataclasses.replace(self, reordered=reordered)
+
+    def _ahead(self) -> tuple[Matrix, Matrix]:
+        """The covariance of the coming results' means, and theirs with the values."""
+        return self.effect_covariance, self.link + diagonal_matrix(self.drift * self.epoch_weight)
 
 
 def _whitening(levels: int, log_weight: Array, covariance: Array) -> tuple[Array, Array]:

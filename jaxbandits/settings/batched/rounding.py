@@ -35,5 +35,5 @@ def in_turn(
 
 
 def first_turn(rng: Stream) -> Int[Array, "..."]:
-    """A random start for `in_turn`, so that left-over units favour no arm."""
+    """A random start for taking the arms in turn, so that none is favoured."""
     return (rng.bits() >> 2).astype(jnp.int32)

@@ -9,7 +9,7 @@ from pydantic import Field
 from jaxbandits.arms.padding import HOPELESS
 from jaxbandits.kernels.arrays import positions
 from jaxbandits.kernels.streams import Stream
-from jaxbandits.settings.batched.beliefs import Belief
+from jaxbandits.settings.batched.beliefs import Belief, turned
 from jaxbandits.settings.batched.experiment import Experiment
 from jaxbandits.settings.batched.policy import BayesianPolicy
 from jaxbandits.settings.batched.program import Program
@@ -37,7 +37,7 @@ class RHO(BayesianPolicy):
     def split(
         self, belief: Belief, memory: Any, data: Experiment, rng: Stream
     ) -> tuple[Array, Any]:
-        return _coming(self.plan(belief, data), data, self.horizon(data)), memory
+        return _coming(self.plan(belief, data, rng), data, self.horizon(data)), memory
 
     @property
     def spread_equally(self) -> Array | float:
@@ -49,7 +49,8 @@ class RHO(BayesianPolicy):
         """Which epochs the plan is for."""
         return data.remaining
 
-    def plan(self, belief: Belief, data: Experiment) -> Array:
+    def plan(self, belief: Belief, data: Experiment, rng: Stream) -> Array:
+        belief = turned(belief, data, rng)
         # Independent arms need few points, and beside a large matrix they cost little.
         count = 8 if self.time_effects == "none" else 16 if data.arms <= 16 else 64
         if data.goal is None:
@@ -104,7 +105,7 @@ class Static(RHO):
     def split(
         self, belief: Belief, memory: Array, data: Experiment, rng: Stream
     ) -> tuple[Array, Array]:
-        shares = lax.cond(data.epoch == 0, lambda: self.plan(belief, data), lambda: memory)
+        shares = lax.cond(data.epoch == 0, lambda: self.plan(belief, data, rng), lambda: memory)
         return _coming(shares, data, jnp.ones_like(data.remaining)), shares
 
 
