@@ -226,12 +226,18 @@ def analysis() -> pd.DataFrame:
 def mixed_arms() -> pd.DataFrame:
     """Seconds, with an empty cache, for 200 instances of 2 to 20 arms."""
     rows = {}
-    for setting, own in SETTINGS.items():
-        table = suite(setting, "uniform", 20)
+    cases = {f"{name}, {list(own.policies)[-1]}": {} for name, own in SETTINGS.items()}
+    cases |= {
+        f"fixed_confidence, saddle_point, {name}": {"question": question(name, 2)}
+        for name in ("top_m", "near_optimal")
+    }
+    cases |= {"batched, rho, period": {"period": 2}}
+    for label, keys in cases.items():
+        setting, policy, *_ = label.split(", ")
+        table = suite(setting, policy, 20, **keys)
         table["instances"] = [
             instance(setting, 2 + n % 19, seed=n) | {"name": str(n)} for n in range(200)
         ]
-        table["policies"] = [{"name": list(own.policies)[-1]}]
         with tempfile.TemporaryDirectory() as scratch:
             path, cache = Path(scratch, "suite.toml"), Path(scratch, "cache")
             path.write_text(tomli_w.dumps(table))
@@ -241,10 +247,7 @@ def mixed_arms() -> pd.DataFrame:
                 )
             )
             compiled = len(list(cache.glob("*advance*-cache")))
-            rows[f"{setting}, {table['policies'][0]['name']}"] = {
-                "seconds": round(whole, 1),
-                "compilations": compiled,
-            }
+            rows[label] = {"seconds": round(whole, 1), "compilations": compiled}
     return pd.DataFrame(rows).T
 
 
