@@ -9,6 +9,7 @@ batched setting), without compiling. A star marks over 10 times the column's med
 """
 
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def suite(setting: str, policy: str, arms: int, family: str = "bernoulli", **key
 def nanoseconds(table: Any, arms: int) -> float:
     runs = 256 if arms <= 20 else 64
     while True:
+        gc.collect()  # or one that falls due could pass for a short run's work
         with tempfile.TemporaryDirectory() as out:
             try:
                 results = jaxbandits.run(table, out, runs=runs, shard=(0, 1), progress=False)

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -11,6 +12,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxbandits.arms.families import Family
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases, side
@@ -60,7 +62,9 @@ class Question(eqx.Module):
     def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
         """Which answers are right, on the host, for means that are known up to `rounding`."""
         towards = np.where(answers, rounding, -rounding) * (means < means.max(axis=0))
-        truths = (each_run(type(self).answer, self, own) for own in (means, means + towards))
+        # The built-in answers run on NumPy, which has nothing to compile.
+        answer = self.answer if is_built_in(self) else partial(each_run, type(self).answer, self)
+        truths = map(answer, (means, means + towards))  # type: ignore[arg-type]
         return np.any([(np.asarray(truth) == answers).all(axis=0) for truth in truths], axis=0)
 
     def bind(
