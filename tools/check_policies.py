@@ -1,6 +1,9 @@
 """Runs `check_policy` on every built-in policy and family, and checks that padding is harmless.
 
 python tools/check_policies.py [SETTING ...]
+
+Batched policies that integrate get other Sobol points when padded, which moves a share by up to
+about 2%. tests/launch/test_padding.py compares planners on the same points.
 """
 
 import sys
