@@ -1,3 +1,5 @@
+import functools
+import gc
 import itertools
 import sys
 
@@ -6,6 +8,10 @@ import pytest
 
 import jaxbandits
 from jaxbandits import cli
+from jaxbandits.launch.chunks import make_groups
+
+# Tracing makes many objects and a session keeps them, so frequent collections cost much.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,6 +29,13 @@ def shared_compilations(tmp_path_factory, worker_id):
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_compilation_cache_max_size", 2**30)  # which makes JAX lock the folder
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture
+def drafts(monkeypatch):
+    """For tests of logic that compile many shapes and run little."""
+    quick = functools.partial(make_groups, draft=True)
+    monkeypatch.setattr("jaxbandits.launch.run.make_groups", quick)
 
 
 @pytest.fixture

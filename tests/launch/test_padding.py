@@ -8,6 +8,8 @@ from jaxbandits.engine import rollout
 from jaxbandits.settings import SETTINGS
 from jaxbandits.solvers import maxima
 
+pytestmark = pytest.mark.usefixtures("drafts")
+
 LIMITS = [
     {"kind": "coverage", "min_share": 0.05},
     {"kind": "budget", "costs": {"1": 1.0}, "total": 40},

@@ -6,6 +6,8 @@ from mutations import fault, mutant
 import jaxbandits
 from jaxbandits.settings import SETTINGS
 
+pytestmark = pytest.mark.usefixtures("drafts")
+
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_spoiled_suites_run_or_are_refused(setting, shell, tmp_path, monkeypatch):
