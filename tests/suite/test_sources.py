@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import TRACE, assert_mean, real_data, regret
 
@@ -88,6 +89,16 @@ def test_observations_agree_with_the_same_finite_law_and_notice_a_changed_file(r
 def test_bad_data_name_the_row(tmp_path, kind, text, keys, message):
     with pytest.raises(jaxbandits.InputError, match=message):
         load_suite(regret(instances=[source(tmp_path, kind, text, **keys)]))
+
+
+@pytest.mark.parametrize("name", ["data.xlsx", "data.csv.gz"])
+def test_sources_read_workbooks_and_count_the_rows_that_they_leave_out(tmp_path, caplog, name):
+    rows = pd.DataFrame({"dataset": 3, "learner": list("aabb"), "train_size": [8, 16] * 2})
+    rows = rows.assign(seed=0, error=[0.5, 0.25, "#DIV/0!", 0.125])
+    (rows.to_excel if name.endswith("x") else rows.to_csv)(tmp_path / name)
+    instances = [{"source": "curves", "path": str(tmp_path / name), "only": ["3"]}]
+    suite = regret([{"name": "uniform"}], instances) | {"setting": "rested"}
+    assert load_suite(suite).jobs and "row 4 is left out" in caplog.text
 
 
 def test_the_large_contest_runs_and_favours_no_rank(run):

@@ -1,4 +1,8 @@
+import datetime
+import gzip
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -6,6 +10,7 @@ from jaxbandits import InputError
 from jaxbandits.suite.sources.tables import read_table
 
 CLEAN = "arm,unit outcome\nNA,1.5\n007,-2\nGröße,1250\n"
+NOTED = CLEAN.replace("outcome", "outcome,note")
 
 
 def read(tmp_path, content):
@@ -36,6 +41,14 @@ def read(tmp_path, content):
         CLEAN.replace("1.5", "150%").replace("-2", "-200.0 %").replace("1250", "125000%"),
         CLEAN.replace("007", "\ufeffarm,unit outcome\n007"),
         CLEAN.replace("007", "arm,unit outcome\n007"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+        CLEAN.replace("-2", "-2,,"),
+        CLEAN.replace("NA", "NA\0"),
+        NOTED.replace("-2", '-2,5" banner').replace("1.5", '1.5,"Big" week'),
+        NOTED.replace("1250", '1250,"never closed'),
+        NOTED.replace("-2", '-2,"Well,\nyes and no, really\n"'),
+        pytest.param(NOTED.replace("-2", "-2," + "x" * 200_000), id="long note"),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -84,7 +97,7 @@ def test_parquet(tmp_path, monkeypatch):
     np.testing.assert_array_equal(table.numbers("x"), [0.5, 1])
     with pytest.raises(InputError, match="name the same column"):
         read_table(tmp_path / "data.parquet", ["x", "X"])
-    monkeypatch.setattr("jaxbandits.suite.sources.tables.MAX_PARQUET_ROWS", 1)
+    monkeypatch.setattr("jaxbandits.suite.sources.formats.MAX_PARQUET_ROWS", 1)
     with pytest.raises(InputError, match="has 2 rows; the limit is 1"):
         read_table(tmp_path / "data.parquet", ["x"])
 
@@ -102,7 +115,19 @@ def test_parquet(tmp_path, monkeypatch):
         (CLEAN.replace("-2", ""), "row 3.*is not a number"),
         (CLEAN.replace("-2", "inf"), "row 3.*is not a number"),
         (CLEAN.replace("007", ""), "row 3, column 'arm'.*is empty"),
-        (CLEAN.replace("1.5", "1,5"), "cannot be read.*fields"),
+        (CLEAN.replace("1.5", "1,5"), "cannot be read: row 2 has 3 fields"),
+        (NOTED.replace("1.5", "1,5,"), "row 2 has 4 fields"),
+        (NOTED.replace("-2", '-2,"big'), "row 3: a quotation mark"),
+        (NOTED.replace("1.5", '1.5,"big').replace("-2", '-2,5"'), "row 2: a quotation mark"),
+        (NOTED.replace("1.5", '1.5,"big').replace("007", '"007"'), "row 2: a quotation mark"),
+        (NOTED.replace("note", '"note').replace("1.5", '1.5,5"'), "row 1: a quotation mark"),
+        (CLEAN.replace("NA", '"NA').replace("007", '007"'), "row 2: a quotation mark"),
+        ('note,arm,unit outcome\n"big, red,a,yes\n5",b,no\n', "row 2: a quotation mark"),
+        (NOTED + ",,see below\n", "row 5, column 'arm'.*is empty"),
+        (CLEAN.replace("1.5", "$1.5").replace("-2", "2 €"), "row 3.*another currency"),
+        ("arm;unit outcome\na;$7\nb;$1,250\n", "row 3.*may have a decimal mark"),
+        (CLEAN.replace("-2", "1$2"), "row 3.*is not a number"),
+        (CLEAN.replace("-2", "#DIV/0!"), "row 3.*'#DIV/0!' is not a number"),
         (CLEAN.replace("unit outcome", "reward"), "no header with the column 'unit_outcome'"),
         ("arm,Arm,unit outcome\na,b,1\n", "should have one column 'arm', and has 2"),
         ("arm,unit outcome\n", "no rows"),
@@ -113,3 +138,92 @@ def test_parquet(tmp_path, monkeypatch):
 def test_doubtful_files_name_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (",", ["yes", "No", "Y", "n", "TRUE", "f"], [1, 0, 1, 0, 1, 0]),
+        (",", ["$12.50", "-$3", "$-3", "$1,250.00", "0"], [12.5, -3, -3, 1250, 0]),
+        (",", ["($3.10)", " $ (3.10)", " $ -   ", "(4)"], [-3.1, -3.1, 0, -4]),
+        (",", ["£1,250", "£980"], [1250, 980]),
+        (",", ["USD 12.50", "3 USD"], [12.5, 3]),
+        (";", ["12,50\xa0€", "1.250,00 €", "-3€"], [12.5, 1250, -3]),
+        (";", ["1.250 €", "980 €"], [1250, 980]),
+        (";", ["R$ 1 250,5", "R$ 2"], [1250.5, 2]),
+        (",", ["#DIV/0!", "#VALUE!", "#N/A", "#NV", "Err:502", "\\N", "2"], [np.nan] * 6 + [2]),
+    ],
+)
+def test_answers_money_and_errors(tmp_path, separator, cells, expected):
+    pd.DataFrame({"arm": "a", "x": cells}).to_csv(tmp_path / "a.csv", sep=separator, index=False)
+    table = read_table(tmp_path / "a.csv", ["arm", "x"], labels=["arm"])
+    np.testing.assert_array_equal(table.numbers("x", may_be_missing=True), expected)
+
+
+def test_cells_that_are_not_needed_may_hold_anything():
+    table = read_table(pd.DataFrame({"x": ["-", "0.5", "no data"], "y": [np.inf, 2, 0]}), "xy")
+    needed = np.array([False, True, False])
+    np.testing.assert_array_equal(table.numbers("x", needed=needed), [np.nan, 0.5, np.nan])
+    np.testing.assert_array_equal(table.numbers("y", needed=needed), [np.nan, 2, np.nan])
+
+
+def test_counts_among_text_go_by_the_other_text():
+    table = read_table(pd.DataFrame({"n": ["2.000", 900], "x": ["0,5", 0.25], "y": 0.5}), "nxy")
+    assert table.numbers("n", whole=True).tolist() == [2000, 900]
+
+
+def test_users_own_headings(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Segment,arm,Spend\na,left,1\nb,left,x\n")
+    names = {"arm": "segment", "outcome": "spend"}
+    table = read_table(path, ["arm"], ["outcome", "segment"], names=names)
+    assert list(table.cells) == ["arm", "outcome"] and list(table.text("arm")) == ["a", "b"]
+    with pytest.raises(InputError, match="row 3, column 'spend'"):
+        table.numbers("outcome")
+    with pytest.raises(InputError, match="no header with the column 'sales'"):
+        read_table(path, ["arm"], ["outcome"], names={"outcome": "sales"})
+    with pytest.raises(InputError, match="did you mean 'arm'"):
+        read_table(path, ["arm"], names={"arms": "segment"})
+
+
+@pytest.mark.parametrize("ending", ["csv.gz", "CSV.GZ", "csv.bz2", "csv.xz", "zip", "xlsx"])
+def test_packed_files_and_their_limit(tmp_path, monkeypatch, ending):
+    frame, path = pd.DataFrame({"arm": "NA", "x": [0.5, 2] * 1000}), tmp_path / f"a.{ending}"
+    (frame.to_excel if ending == "xlsx" else frame.to_csv)(path, index=False)
+    table = read_table(path, ["arm", "x"])
+    assert table.numbers("x").sum() == 2500 and set(table.text("arm")) == {"NA"}
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxbandits.suite.sources.formats.MAX_FILE_BYTES", path.stat().st_size)
+        with pytest.raises(InputError, match=r"above the limit.*once unpacked"):
+            read_table(path, ["arm", "x"])
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="cannot be read"):
+        read_table(path, ["arm", "x"])
+
+
+def test_a_packed_file_under_a_plain_name_says_so(tmp_path):
+    with pytest.raises(InputError, match=r"end its name.*\.csv\.gz"):
+        read(tmp_path, gzip.compress(CLEAN.encode()))
+
+
+def test_workbooks(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["About these data"])
+    sheet = book.create_sheet("March")
+    day = datetime.date(2025, 3, 3)
+    rows = [["007", 1.234, day], [], [3, "0,5", day], ["NA", "#DIV/0!", day], ["b", True, day]]
+    for row in [[], ["A title"], ["Arm", "X", 2025], *rows]:
+        sheet.append([None, *row])
+    book.create_sheet("Template").append(["arm", "x", 2025])
+    book.save(path)
+    table = read_table(path, ["arm", "x", "2025"])
+    assert list(table.text("arm")) == ["007", "3", "NA", "b"]
+    assert set(table.text("2025")) == {"2025-03-03"}
+    np.testing.assert_array_equal(table.numbers("x", may_be_missing=True), [1.234, 0.5, np.nan, 1])
+    with pytest.raises(InputError, match="row 7, column 'x': '#DIV/0!'"):
+        table.numbers("x")
+    with pytest.raises(InputError, match="no header with the column 'y'"):
+        read_table(path, ["arm", "y"])
+    book["Template"].append(["c", 1])
+    book.save(path)
+    with pytest.raises(InputError, match="sheets 'March', 'Template'"):
+        read_table(path, ["arm", "x"])

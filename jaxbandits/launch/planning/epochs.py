@@ -1,104 +1,163 @@
-"""The `epoch` column of live data: numbers from 1, or dates."""
+"""The `epoch` column of live data: numbers from 1, dates, or times to be grouped into epochs."""
 
-import contextlib
+import datetime
 import re
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import AfterValidator
 
 from jaxbandits.errors import InputError
+from jaxbandits.launch.planning.dates import Reading, is_date, readings, without_offsets
 from jaxbandits.settings.batched.problem import MAX_EPOCHS, BatchedProblem
 from jaxbandits.suite.sources.tables import DataTable
 
 # "3", "3.0", "3,00" or "week 3".
 _NUMBERED = re.compile(r"(?P<word>[^\W\d_]*)[ _]?(?P<number>-?[0-9]{1,9})([.,]0*)?")
-_DAY_AND_MONTH = re.compile(r"[0-9]{1,2}([./-])[0-9]{1,2}\1[0-9]{2}([0-9]{2})?")
-_WEEK = re.compile(r"([0-9]{4})-?W([0-9]{2})", re.IGNORECASE)
-_MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
-_NAMED_MONTH = re.compile(r"(?i)(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*[ -][0-9]{4}")
-_MIDNIGHT = re.compile(r" (0?0:00(:00)?|12:00(:00)? AM)$")
-# Dates as numbers, none of which can be an epoch's own: the digits, their unit, and day zero.
-_COUNTED = (
-    ("4[0-9]{4}", "D", "1899-12-30"),  # a spreadsheet's
-    ("1[0-9]{9}", "s", "unix"),
-    ("1[0-9]{12}", "ms", "unix"),
-)
+_LENGTH = re.compile(r"([1-9][0-9]{0,2})? ?(minute|hour|day|week|month|min|h|d|w)s?")
+_UNITS = {"min": "minute", "h": "hour", "d": "day", "w": "week"}
 _FIX = "number the epochs from 1, or give dates as 2025-03-31"
+_STATE_LENGTH = 'say in the design how long an epoch lasts, as in epoch_length = "1 week"'
 
 
-def epoch_numbers(data: DataTable, problem: BatchedProblem | None) -> np.ndarray:
-    """Each row's epoch, from 0. A pilot has no `problem` to keep to."""
+class _Length(NamedTuple):
+    number: int
+    unit: str
+
+
+def _length(text: str) -> _Length:
+    if not (match := _LENGTH.fullmatch(text.strip().lower())):
+        raise InputError('should be 1 to 999 minutes, hours, days, weeks or months, like "1 week"')
+    return _Length(int(match[1] or 1), _UNITS.get(match[2], match[2]))
+
+
+def _checked_length(text: str) -> str:
+    _length(text)
+    return text
+
+
+# The type of a design's `epoch_length`.
+EpochLength = Annotated[str, AfterValidator(_checked_length)]
+
+
+def epoch_numbers(
+    data: DataTable,
+    problem: BatchedProblem | None,
+    length: str | None = None,
+    start: datetime.date | None = None,
+) -> np.ndarray:
+    """Each row's epoch, from 0. A pilot has no `problem` to keep to.
+
+    Without a `length`, each date is an epoch and none may be skipped. With one, such as "1 week",
+    dates and times are grouped into epochs, of which some may be empty. These begin at `start`, a
+    date or a time on the rows' clock, or else at the start of the earliest row's day (or of its
+    minute, hour or month, if the length is in those). Numbered epochs ignore both.
+    """
     codes, labels = pd.factorize(data.text("epoch"))
-    found = [_NUMBERED.fullmatch(label) for label in labels]
-    if found[0] and not _is_date(labels[0]):
-        word = found[0]["word"].casefold()
-        odd = np.array([not one or one["word"].casefold() != word for one in found])
-        data.refuse(odd[codes], "epoch", f"is not an epoch like {labels[0]!r}; {_FIX}")
-        numbers = np.array([int(one["number"]) for one in found if one]) - 1
-        data.refuse(numbers[codes] < 0, "epoch", "is below 1; epochs count from 1")
+    labels = pd.Index(labels, dtype="string")
+    past = "raise problem.epochs" if problem else "merge some"
+    if numbered := _NUMBERED.fullmatch(labels[0]) and not is_date(labels[0]):
+        numbers, past = _numbered(data, codes, labels), f"{past}, or renumber from 1"
+    elif length:
+        numbers = _grouped(data, codes, labels, _length(length), start)
+        past = f"{past}, or check epoch_length and the earliest date"
     else:
-        numbers = _ranked_dates(data, codes, list(labels), problem)
+        numbers, past = _ranked(data, codes, labels, problem), f"{past}, or {_STATE_LENGTH}"
     most = problem.epochs if problem else MAX_EPOCHS
-    past = f"is past the design's {most} epochs; raise problem.epochs, or renumber from 1"
-    past = past if problem else f"is past the limit of {most:,} epochs; merge some"
-    data.refuse(numbers[codes] >= most, "epoch", past)
-    if absent := set(range(numbers.max())) - set(numbers.tolist()):
+    limit = f"the design's {most}" if problem else f"the limit of {most:,}"
+    data.refuse(numbers[codes] >= most, "epoch", f"is past {limit} epochs; {past}")
+    if numbered and (absent := set(range(numbers.max())) - set(numbers.tolist())):
+        fix = ", with a count of 0 if nothing ran" if "count" in data.cells else ", or renumber"
         raise InputError(
-            f"{data.path} has no rows for epoch {min(absent) + 1}, but has later ones; add them, "
-            "with a count of 0 if nothing ran"
+            f"{data.path} has no rows for epoch {min(absent) + 1}, but has later ones; "
+            f"add them{fix}"
         )
     return numbers[codes]
 
 
-def _is_date(label: str) -> bool:
-    """Of a label that could also be read as a number."""
-    patterns = ("(19|20)[0-9]{6}", _NAMED_MONTH.pattern, *(digits for digits, *_ in _COUNTED))
-    return any(re.fullmatch(pattern, label) for pattern in patterns)
+def _numbered(data: DataTable, codes: np.ndarray, labels: pd.Index) -> np.ndarray:
+    found = [_NUMBERED.fullmatch(label) for label in labels]
+    words = np.array([one and one["word"].casefold() for one in found])
+    data.refuse((words != words[0])[codes], "epoch", f"is not an epoch like {labels[0]!r}; {_FIX}")
+    numbers = np.array([int(one["number"]) for one in found if one]) - 1
+    data.refuse(numbers[codes] < 0, "epoch", "is below 1; epochs count from 1")
+    return numbers
 
 
-def _readings(labels: list[str]) -> tuple[list[pd.DatetimeIndex], float]:
-    """The dates under each layout that they may have, and the most days that an epoch lasts."""
-    for digits, unit, origin in _COUNTED:
-        if re.fullmatch(digits, labels[0]):
-            counts = [int(label) if re.fullmatch(digits, label) else np.nan for label in labels]
-            return [pd.to_datetime(counts, unit=unit, origin=origin, utc=True)], np.inf
-    layouts, step = ["ISO8601"], 31.0 if _MONTH.fullmatch(labels[0]) else np.inf
-    if _WEEK.fullmatch(labels[0]):
-        layouts, step = ["%G-W%V-%u"], 7.0
-        labels = [_WEEK.sub(r"\1-W\2-1", label) for label in labels]
-    if _NAMED_MONTH.fullmatch(labels[0]):
-        layouts, step = ["%b %Y", "%B %Y", "%b-%Y"], 31.0
-    if match := _DAY_AND_MONTH.fullmatch(_MIDNIGHT.sub("", labels[0])):
-        year, mark = "%Y" if match[2] else "%y", match[1]
-        layouts = [f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}"][: 1 if mark == "." else 2]
-        labels = [_MIDNIGHT.sub("", label) for label in labels]
-    layouts += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
-    readings = []
-    for layout in layouts:
-        with contextlib.suppress(ValueError):
-            readings.append(pd.to_datetime(labels, format=layout, errors="coerce", utc=True))
-    return readings, step
-
-
-def _ranked_dates(
-    data: DataTable, codes: np.ndarray, labels: list[str], problem: BatchedProblem | None
+def _ranked(
+    data: DataTable, codes: np.ndarray, labels: pd.Index, problem: BatchedProblem | None
 ) -> np.ndarray:
-    readings, step = _readings(labels)
-    readings.sort(key=lambda dates: dates.isna().sum())
-    data.refuse(readings[0].isna()[codes], "epoch", f"is no epoch's number or date; {_FIX}")
-    ranks = pd.factorize(readings[0], sort=True)[0]
-    readings = [dates for dates in readings if not dates.isna().any()]
-    for other in readings[1:]:
-        differs = pd.factorize(other, sort=True)[0] != ranks
-        data.refuse(differs[codes], "epoch", f"may have its day or its month first; {_FIX}")
+    """The dates' places in their order."""
+    found, period = _readings(data, codes, labels), problem.period if problem else None
+    options = []
+    for times, step in found:
+        ranks, dates = pd.factorize(times, sort=True)
+        options.append((ranks, _after_gaps(dates, step, period)[ranks]))
+    lone = ranks.any() and np.median(np.bincount(ranks[codes])) < 2
+    uneven = "count" not in data.cells and all(gaps.any() for _, gaps in options)
+    if (lone or (uneven and problem)) and len(np.unique(times - times.normalize())) > 1:
+        raise InputError(f"{data.path} has rows with times of their own; {_STATE_LENGTH}")
+    ranks, after_gap = _settled(data, codes, options)
     if problem:
-        each = (_after_gaps(one.unique().sort_values(), step, problem.period) for one in readings)
-        cause = (
-            "follows a gap in the dates; add the missing rows, with a count of 0 if nothing ran, "
-            "or number the epochs from 1 if they differ in length"
-        )
-        data.refuse(min(each, key=np.sum)[ranks][codes], "epoch", cause)
+        fix = _STATE_LENGTH
+        if "count" in data.cells:
+            fix = f"add the missing rows, with a count of 0 if nothing ran, or {fix}"
+        cause = f"follows a gap in the dates; {fix}, or number the epochs if they differ in length"
+        data.refuse(after_gap[codes], "epoch", cause)
     return ranks
+
+
+def _grouped(
+    data: DataTable,
+    codes: np.ndarray,
+    labels: pd.Index,
+    length: _Length,
+    start: datetime.date | None,
+) -> np.ndarray:
+    found, local = _readings(data, codes, labels), without_offsets(labels)
+    options = []
+    for (times, _), (shown, _) in zip(
+        found, found if local.equals(labels) else _readings(data, codes, local), strict=False
+    ):
+        # Days follow the clocks into summer time. Hours, and rows from many zones, keep to one.
+        offsets = shown - times
+        if length.unit in ("minute", "hour") or offsets.max() - offsets.min() > pd.Timedelta("1h"):
+            shown = times + offsets[times.argmin()]
+        numbers = _lengths_since(shown, length, start)
+        options.append((numbers, (numbers != 0) & ~np.isin(numbers - 1, numbers)))
+    numbers, _ = _settled(data, codes, options)
+    data.refuse(numbers[codes] < 0, "epoch", f"is before the start, {start}; remove the row")
+    return numbers
+
+
+def _lengths_since(
+    times: pd.DatetimeIndex, length: _Length, start: datetime.date | None
+) -> np.ndarray:
+    rounding = {"minute": "min", "hour": "h", "month": "M"}.get(length.unit, "D")
+    first = pd.Timestamp(start or times.min().to_period(rounding).start_time).tz_localize(None)
+    if length.unit != "month":
+        return np.asarray((times - first) // pd.Timedelta(**{f"{length.unit}s": length.number}))
+    months = range(0, (MAX_EPOCHS + 1) * length.number, length.number)
+    starts = [first + pd.DateOffset(months=n) for n in months if first.year + n // 12 < 2260]
+    return pd.DatetimeIndex(starts or [first]).searchsorted(times, "right") - 1
+
+
+def _readings(data: DataTable, codes: np.ndarray, labels: pd.Index) -> list[Reading]:
+    found = readings(labels)
+    data.refuse(found[0].times.isna()[codes], "epoch", f"is no epoch's number or date; {_FIX}")
+    return found
+
+
+def _settled(
+    data: DataTable, codes: np.ndarray, options: list[tuple[np.ndarray, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each reading gives epochs, and which follow a gap. Those without a gap have to agree."""
+    options = [option for option in options if not option[1].any()] or options
+    cause = f"may have its day or its month first, or a day for a year; {_FIX}"
+    for numbers, _ in options[1:]:
+        data.refuse((numbers != options[0][0])[codes], "epoch", cause)
+    return min(options, key=lambda option: option[1].sum())
 
 
 def _after_gaps(dates: pd.DatetimeIndex, step: float, period: int | None) -> np.ndarray:

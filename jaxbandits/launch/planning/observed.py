@@ -11,7 +11,7 @@ import pandas as pd
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.launch.planning.design import Design, spelling
 from jaxbandits.launch.planning.epochs import epoch_numbers
-from jaxbandits.suite.sources.tables import DataTable, check_file_size, read_table
+from jaxbandits.suite.sources.tables import DataTable, read_table
 
 DataSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
@@ -76,7 +76,7 @@ def _table(source: "str | os.PathLike[str] | pd.DataFrame") -> DataTable:
             raise InputError(f"data: should be a file or a DataFrame, not {type(source).__name__}")
         if not os.path.isfile(source):  # noqa: PTH113  (unlike Path.is_file, it never raises)
             raise InputError(f"{source}: no such data file; before the first epoch, give none")
-        check_file_size(source := Path(source))
+        source = Path(source)
     return read_table(source, _KEYS, _OPTIONAL, _LABELS)
 
 

@@ -37,9 +37,12 @@ def read_asos(table: dict[str, Any], context: Context) -> list[Instance]:
     )
     rows["name"] = data.text(_IDS[0]) + "-" + _id_names(data.numbers(_IDS[1]))
     rows["metric"] = data.numbers(_IDS[2])
-    rows = rows.dropna().query("variance_c > 0 and variance_t > 0")
+    usable = rows.notna().all(axis=1) & rows.eval("variance_c > 0 and variance_t > 0")
+    rows = rows[usable].copy()
     if rows.empty:
         raise InputError(f"{data.path} has no row with all its numbers, and variances above 0")
+    if spec.path:
+        data.warn_left_out(~usable, "lacks a number, or a variance above 0")
     if spec.metrics:
         rows = _side_by_side(rows, spec.metrics)
     else:

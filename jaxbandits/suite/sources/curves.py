@@ -74,6 +74,7 @@ def _rows(data: DataTable) -> pd.DataFrame:
     )
     if lacking.all():
         raise InputError(f"{data.path} has no row with an error")
+    data.warn_left_out(lacking, "has no error, like a fit that failed")
     return rows[~lacking]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jaxbandits.errors import InputError, JaxbanditsError
 from jaxbandits.suite.instance import Context
-from jaxbandits.suite.sources.tables import check_file_size
+from jaxbandits.suite.sources.formats import check_file_size
 
 _log = logging.getLogger("jaxbandits")
 
