@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.analysis.intervals import LEVEL, holm, t_chance, t_margin
+from jaxbandits.analysis.intervals import (
+    LEVEL,
+    holm,
+    mean_interval,
+    ratio_interval,
+    skew_of,
+    t_chance,
+    t_margin,
+)
 
 # Some consecutive runs of a job: the first one's number, and their values.
 Stretch = tuple[int, np.ndarray]
@@ -58,6 +66,7 @@ class Contest:
     se: np.ndarray
     directions: np.ndarray
     count: np.ndarray  # of the independent values behind each mean
+    signed: np.ndarray  # whether a value can be negative
     # Means that are only lower bounds, and ones that are zero only because no error was seen.
     censored: np.ndarray
     blind: np.ndarray
@@ -69,19 +78,20 @@ class Contest:
         """`cells` are [variants, instances], and `runs` gives one instance's `side_by_side`."""
         means, censored = cells["mean"], np.asarray(cells["censored"].any(axis=1))
         mean, variants, instances = means.mean(axis=1), *means.shape
+        signed = np.asarray((cells.get("signed", False) | (means < 0)).any(axis=1))
         if instances == 1:
             se, count, low, high = (cells[key][:, 0] for key in ("se", "runs", "low", "high"))
             directions = _directions(runs())[0] if variants > 1 else np.ones((1, 1))
         else:
             directions, deviation = _directions(means)
             se, count = deviation / np.sqrt(instances), np.full(variants, instances)
-            low, high = mean - t_margin(count) * se, mean + t_margin(count) * se
+            low, high = mean_interval(mean, se, count, skew_of(directions), signed)
             high = np.where(means.any(axis=1), high, cells["high"].mean(axis=1))
         low, high = np.where(cells["chance"].all(axis=1), np.clip([low, high], 0, 1), [low, high])
         blind = np.asarray(cells["blind"].all(axis=1))
         granularity = cells["rate"].all(axis=1) / cells["runs"].sum(axis=1)
         level = Estimates(mean, low, np.where(censored, np.inf, high))
-        return cls(level, se, directions, count, censored, blind, granularity)
+        return cls(level, se, directions, count, signed, censored, blind, granularity)
 
     def _error(self, others: int | slice, factor: np.ndarray | float = 1.0) -> np.ndarray:
         """The standard error of each mean less `factor` times another's, a row for each other."""
@@ -113,34 +123,56 @@ class Contest:
         return Estimates(gap, low, high), np.where(unknown, 1, chance)
 
     def ratios(self, other: int) -> Estimates:
-        """Each mean over the `other`'s, with the delta method's interval."""
+        """Each mean over the `other`'s, with the delta method's error and skew."""
         mean = self.level.value
         unknown = self.censored | self.blind | ((mean == 0) & (self.granularity > 0))
         divisor = mean[other] if mean[other] > 0 and not unknown[other] else np.nan
         ratio = np.where(unknown, np.nan, mean) / divisor
         count = np.minimum(self.count, self.count[other])
-        margin = t_margin(count) * self._error(other, ratio) / divisor
-        low = np.where(ratio < 0, ratio - margin, np.maximum(ratio - margin, 0))
-        return Estimates(ratio, low, ratio + margin)
+        error = self._error(other, ratio) / divisor
+        parts = np.nan_to_num([self.se, ratio * self.se[other]])
+        own, others = parts[..., None] / np.abs(parts).max(axis=0, initial=1e-300)[:, None]
+        skew = skew_of(own * self.directions - others * self.directions[other])
+        signed = self.signed | self.signed[other]
+        return Estimates(ratio, *ratio_interval(ratio, error, count, skew, signed))
+
+    def order(self) -> np.ndarray:
+        """The variants by their means, with the censored ones last."""
+        return np.lexsort((self.se, self.level.value, self.censored))
 
     def ranks(self) -> np.ndarray:
-        """One more than the number of variants that are significantly better.
+        """Down the `order`, each ties with those just above, unless one of them beats it.
+
+        It then starts a new tie, whose rank is its place. So no test separates two of one rank.
+        """
+        places = np.argsort(order := self.order())
+        ranks, start = np.empty(len(order), int), 0
+        for place, winner in enumerate(self._last_winners(places)[order].tolist()):
+            start = place if winner >= start else start
+            ranks[order[place]] = start + 1
+        return ranks
+
+    def _last_winners(self, places: np.ndarray) -> np.ndarray:
+        """For each variant, the last place of one that is significantly better, or -1.
 
         P-values are slow, so only the pairs between Bonferroni's limit and the plain one get them.
         """
         size = len(self.count)
         tests, step = max(size * (size - 1) // 2, 1), max(_PAIRS_AT_ONCE // size, 1)
         plain, strict = t_margin(self.count), t_margin(self.count, LEVEL / tests)
-        beaten, losers, chances = np.zeros(size, int), [], []
+        last, close = np.full(size, -1), []
         for others in (slice(start, start + step) for start in range(0, size, step)):
             gap, open_below, _ = self._gaps(others)
             with np.errstate(invalid="ignore", divide="ignore"):
                 score = np.where(open_below, 0, gap / self._error(others))
             sure = score > np.maximum(strict, strict[others, None])
-            beaten += sure.sum(axis=0)
+            last = np.maximum(last, np.where(sure, places[others, None], -1).max(axis=0))
+            tests -= sure.sum()
             winner, loser = np.nonzero((score > plain) & ~sure)
             count = np.minimum(self.count[others][winner], self.count[loser])
-            losers.append(loser)
-            chances.append(np.nan_to_num(t_chance(score[winner, loser], count), nan=1.0))
-        rejected = holm(np.concatenate(chances), tests - beaten.sum())
-        return 1 + beaten + np.bincount(np.concatenate(losers)[rejected], minlength=size)
+            chance = np.nan_to_num(t_chance(score[winner, loser], count), nan=1.0)
+            close.append((places[others][winner], loser, chance))
+        winners, losers, chances = map(np.concatenate, zip(*close, strict=True))
+        rejected = holm(chances, tests)
+        np.maximum.at(last, losers[rejected], winners[rejected])
+        return last

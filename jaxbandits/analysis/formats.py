@@ -11,6 +11,7 @@ from jaxbandits.analysis.results import Results
 
 # Up to this many panels are each shown and put in words. More are summed up.
 FEW_PANELS = 4
+STARS = "A star marks the least mean, and those that tie with it."
 _MOST_SWEPT = 12
 _LABELS = (
     "policy",
@@ -160,7 +161,7 @@ def sweep_tables(results: Results) -> Iterator[Listing]:
         yield Listing(
             f"{group}: mean {metric_name(results, group)}",
             table.rename_axis(index="policy", columns=None).reset_index(),
-            "A star marks the policies that no other beats significantly.",
+            STARS,
         )
 
 

@@ -25,7 +25,7 @@ def leaderboard(
     floors: np.ndarray,
     runs_of: Callable[[np.ndarray], np.ndarray],
 ) -> pd.DataFrame:
-    """One row for each group, problem and variant, the best first.
+    """One row for each group, problem and variant, the least mean first.
 
     `runs_of` gives the headline's values for some rows of the summary, side by side.
     """
@@ -52,7 +52,7 @@ def leaderboard(
             errors = own["wrong"].sum(axis=1)
             piece |= {"capped": own["cut"].sum(axis=1) / runs, "errors": errors / runs}
             piece["errors_low"], piece["errors_high"] = exact_interval(errors, runs)
-        order = np.lexsort((mean, piece["rank"], contest.censored))
+        order = contest.order()
         pieces.append(
             {key: np.broadcast_to(value, order.shape)[order] for key, value in piece.items()}
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.summaries import CENSORED, cut_off, is_rate
+from jaxbandits.analysis.summaries import CENSORED, can_be_negative, cut_off, is_rate
 
 PANEL = ["group", "problem"]
 # The rare estimator raises lighter weights to 1e-300.
@@ -48,6 +48,7 @@ def cells_of(summary: pd.DataFrame, metric: str, manifest: dict[str, Any]) -> pd
     return summary[[*PANEL, "instance", "variant", "runs"]].assign(
         **cells,
         censored=(cut_off(summary) > 0) & (metric in CENSORED),
+        signed=can_be_negative(summary, metric, manifest) | (cells["low"] < 0),
         rate=rate,
         # The rare estimator saw no error, or none that float64 could weigh.
         blind=(cells["mean"] < LEAST_MEASURED) & ~rate & (metric == "error"),

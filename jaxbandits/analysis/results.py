@@ -12,13 +12,20 @@ import pandas as pd
 import pyarrow as pa
 
 from jaxbandits.analysis import decay
+from jaxbandits.analysis.caveats import caveats
 from jaxbandits.analysis.contests import Stretch, side_by_side
 from jaxbandits.analysis.floors import floors
 from jaxbandits.analysis.leaderboard import leaderboard, standings
 from jaxbandits.analysis.panels import cells_of
 from jaxbandits.analysis.profiles import profile, shortfalls
 from jaxbandits.analysis.pulls import Pulls, summarise_pulls
-from jaxbandits.analysis.summaries import refine_intervals, summarise_moments, summarise_runs
+from jaxbandits.analysis.summaries import (
+    can_be_negative,
+    refine_intervals,
+    shapes,
+    summarise_curves,
+    summarise_runs,
+)
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
@@ -27,15 +34,6 @@ from jaxbandits.store.shards import how_to_finish
 
 # The leaderboard measures the policies' shared luck on at most this many runs in all.
 _MOST_PAIRED = 10**7
-_HEURISTIC = (
-    'Results with threshold = "heuristic" stop by a rule that is not delta-correct: their error '
-    "rate may exceed delta."
-)
-_UNSEEN = (
-    "A wrong deployment costs up to T units' worth, and is too rare to simulate at a large T. "
-    "Under the test it has probability at most 1 / T, so the expected cost that these means may "
-    "miss is at most one unit's largest cost after the experiment. Fixed rounds have no such cap."
-)
 
 
 class Results:
@@ -77,14 +75,10 @@ class Results:
         uniform = (one for one in self.manifest["policies"] if one["built_in"] == "uniform")
         return next((one["variant"] for one in uniform), None)
 
-    @property
+    @functools.cached_property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the tables."""
-        heuristic = any(one.get("threshold") == "heuristic" for one in self.manifest["problems"])
-        costs = self.manifest["setting"] == "cost_aware"
-        return (
-            [self.shortfall] * bool(self.shortfall) + [_HEURISTIC] * heuristic + [_UNSEEN] * costs
-        )
+        return [self.shortfall] * bool(self.shortfall) + list(caveats(self))
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
@@ -101,13 +95,17 @@ class Results:
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
         """Means, deviations, standard errors and 95% intervals, for each job that has runs."""
-        summary = self._summary_by_job.drop(columns="job")
+        summary = self._summary_by_job.drop(columns=["job", *shapes(self.metrics)])
         refine_intervals(summary, self.metrics, self.manifest)
         return summary
 
     @functools.cached_property
     def _summary_by_job(self) -> pd.DataFrame:
-        return self._jobs.merge(summarise_runs(self._parts, self.metrics), on="job")
+        jobs = self._jobs
+        signed = {
+            one: jobs["job"][can_be_negative(jobs, one, self.manifest)] for one in self.metrics
+        }
+        return jobs.merge(summarise_runs(self._parts, self.metrics, signed), on="job")
 
     @functools.cached_property
     def scaled_groups(self) -> set[str]:
@@ -117,12 +115,8 @@ class Results:
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
         """As `summary`, at each recorded `time`."""
-        pieces = [part.read_curves().to_pandas() for part in self._parts]
-        columns = pieces[0].columns if pieces else []
-        metrics = [name.removesuffix("_mean") for name in columns if name.endswith("_mean")]
-        return self._jobs.merge(summarise_moments(pieces, ["time"], metrics), on="job").drop(
-            columns="job"
-        )
+        curves = summarise_curves(self._parts, self._summary_by_job)
+        return self._jobs.merge(curves, on="job").drop(columns="job")
 
     def pulls(self, instance: str, problem: str = "") -> dict[str, Pulls]:
         """Each variant's mean pulls of each arm and their shares, in one instance and problem."""
@@ -155,7 +149,7 @@ class Results:
 
     @functools.cached_property
     def leaderboard(self) -> pd.DataFrame:
-        """The headline metric for each group of instances, problem and variant, the best first."""
+        """The headline metric for each group of instances, problem and variant, the least first."""
         most = max(_MOST_PAIRED // len(self._jobs), 1000)
         columns = functools.cache(lambda: self._read_column(self.manifest["headline"], most))
 

@@ -1,12 +1,12 @@
 """From parts to means and intervals, a part at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxbandits.analysis.intervals import exact_interval, with_intervals
+from jaxbandits.analysis.intervals import exact_interval, skew_from, with_intervals
 from jaxbandits.store.moments import merge_moments, segment_moments
 from jaxbandits.store.parts import Part
 
@@ -17,44 +17,85 @@ _HEAVIEST_WEIGHT = 50.0
 _STATISTICS = ("mean", "sd", "se", "low", "high")
 
 
-def summarise_runs(parts: Sequence[Part], metrics: list[str]) -> pd.DataFrame:
-    """One row for each job. Squares are taken on each job's own scale, as errors reach 1e-300."""
-    pieces = []
-    for part in parts:
-        table, sizes = part.read(metrics), np.array([s.size for s in part.segments])
-        piece = {"job": [segment.job for segment in part.segments], "runs": sizes}
-        for metric in metrics:
-            values = table[metric].to_numpy().astype(float)
-            peaks = np.maximum.reduceat(np.abs(values), np.cumsum(sizes) - sizes)
-            power = np.where(peaks > 0, np.frexp(peaks)[1], -1100)
-            moments = segment_moments(np.ldexp(values, -np.repeat(power, sizes)), sizes)
-            piece[f"{metric}_mean"], piece[f"{metric}_squares"] = moments
-            piece[f"{metric}_power"] = power
-        pieces.append(pd.DataFrame(piece))
+def summarise_runs(
+    parts: Sequence[Part], metrics: list[str], signed: Mapping[str, Collection[str]]
+) -> pd.DataFrame:
+    """One row for each job. Powers are taken on each job's own scale, as errors reach 1e-300.
+
+    `signed` has, for each metric, the jobs in which it can be negative though no run may show it.
+    The columns of `shapes` tell how the intervals were made.
+    """
+    pieces = [_moments(part, metrics) for part in parts]
     if not pieces:
-        return summarise_moments([], [], metrics)
+        return _no_runs([], metrics).assign(**dict.fromkeys(shapes(metrics), 0.0))
     joined = pd.concat(pieces, ignore_index=True)
-    powers = joined.groupby("job", sort=False)[[f"{metric}_power" for metric in metrics]].max()
+    job, powers = pd.factorize(joined["job"])[0], {}
     for metric in metrics:
-        lift = joined[f"{metric}_power"] - powers[f"{metric}_power"].loc[joined["job"]].to_numpy()
-        joined[f"{metric}_mean"] = np.ldexp(joined[f"{metric}_mean"], lift)
-        joined[f"{metric}_squares"] = np.ldexp(joined[f"{metric}_squares"], 2 * lift)
-    summary = summarise_moments([joined], [], metrics)
+        powers[metric] = joined[f"{metric}_power"].groupby(job).max().to_numpy()
+        lift = joined[f"{metric}_power"] - powers[metric][job]
+        for order, name in enumerate(("mean", "squares", "cubes"), 1):
+            joined[f"{metric}_{name}"] = np.ldexp(joined[f"{metric}_{name}"], order * lift)
+    merged = merge_moments(joined, ["job"], metrics)
+    for metric in metrics:
+        off = joined[f"{metric}_mean"] - merged[f"{metric}_mean"].to_numpy()[job]
+        between = off * (3 * joined[f"{metric}_squares"] + joined["runs"] * off**2)
+        cubes = np.bincount(job, joined[f"{metric}_cubes"] + between)
+        merged[f"{metric}_skew"] = skew_from(merged[f"{metric}_squares"].to_numpy(), cubes)
+        seen = np.bincount(job, joined[f"{metric}_signed"]) > 0
+        merged[f"{metric}_signed"] = merged["job"].isin(signed[metric]) | seen
+    summary = with_intervals(merged, metrics)
     for metric in metrics:
         columns = [f"{metric}_{name}" for name in _STATISTICS]
-        summary[columns] = np.ldexp(summary[columns], powers[[f"{metric}_power"]].to_numpy())
+        summary[columns] = np.ldexp(summary[columns], powers[metric][:, None])
     return summary
 
 
-def summarise_moments(
-    pieces: list[pd.DataFrame], keys: list[str], metrics: list[str]
-) -> pd.DataFrame:
-    if not pieces:
-        moments = [f"{metric}_{name}" for metric in metrics for name in ("mean", "squares")]
-        empty = pd.DataFrame(columns=["job", *keys, "runs", *moments], dtype=float)
-        pieces = [empty.astype({"job": str, "runs": int})]
-    merged = merge_moments(pd.concat(pieces, ignore_index=True), ["job", *keys], metrics)
-    return with_intervals(merged, metrics)
+def shapes(metrics: list[str]) -> list[str]:
+    return [f"{metric}_{name}" for metric in metrics for name in ("skew", "signed")]
+
+
+def _moments(part: Part, metrics: list[str]) -> pd.DataFrame:
+    table, sizes = part.read(metrics), np.array([s.size for s in part.segments])
+    piece = {"job": [segment.job for segment in part.segments], "runs": sizes}
+    starts = np.cumsum(sizes) - sizes
+    for metric in metrics:
+        values = table[metric].to_numpy().astype(float)
+        least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        peaks = np.maximum(-least, most)
+        power = np.where(peaks > 0, np.frexp(peaks)[1], -1100)
+        values = np.ldexp(values, -np.repeat(power, sizes))
+        mean, squares = segment_moments(values, sizes)
+        values -= np.repeat(mean, sizes)
+        own = {"mean": mean, "squares": squares, "power": power, "signed": least < 0}
+        own["cubes"] = np.add.reduceat(values * values * values, starts)
+        piece |= {f"{metric}_{name}": column for name, column in own.items()}
+    return pd.DataFrame(piece)
+
+
+def summarise_curves(parts: Sequence[Part], by_job: pd.DataFrame) -> pd.DataFrame:
+    """Curves keep no third moments, so each takes the shape of the column that it ends in."""
+    if not parts:
+        return _no_runs(["time"], [])
+    joined = pd.concat([part.read_curves().to_pandas() for part in parts], ignore_index=True)
+    metrics = [name.removesuffix("_mean") for name in joined if name.endswith("_mean")]
+    merged = merge_moments(joined, ["job", "time"], metrics).merge(
+        by_job[["job", *shapes(metrics)]]
+    )
+    return with_intervals(merged, metrics).drop(columns=shapes(metrics))
+
+
+def _no_runs(keys: list[str], metrics: list[str]) -> pd.DataFrame:
+    columns = [f"{metric}_{name}" for metric in metrics for name in _STATISTICS]
+    empty = pd.DataFrame(columns=["job", *keys, "runs", *columns], dtype=float)
+    return empty.astype({"job": str, "runs": int})
+
+
+def can_be_negative(rows: pd.DataFrame, metric: str, manifest: dict[str, Any]) -> np.ndarray:
+    """Where the setting has said so of the instance."""
+    names = [
+        one["name"] for one in manifest.get("instances", ()) if metric in one.get("signed", ())
+    ]
+    return rows["instance"].isin(names).to_numpy()
 
 
 def is_rate(rows: pd.DataFrame, metric: str, manifest: dict[str, Any]) -> np.ndarray:
@@ -84,7 +125,7 @@ def refine_intervals(summary: pd.DataFrame, metrics: list[str], manifest: dict[s
             low, high = np.where(rate, exact_interval(hits, runs), [low, high])
         if metric == "error":
             unseen = np.minimum(_HEAVIEST_WEIGHT * exact_interval(0 * runs, runs)[1], 1)
-            low, high = np.maximum(low, 0), np.where(~rate & (mean == 0), unseen, high)
+            high = np.where(~rate & (mean == 0), unseen, high)
         if metric in CENSORED:
             high = np.where(cut_off(summary) > 0, np.inf, high)
         summary[f"{metric}_low"], summary[f"{metric}_high"] = low, high

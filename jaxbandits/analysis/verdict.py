@@ -67,7 +67,7 @@ def _of_panel(results: Results, rows: pd.DataFrame) -> str:
     if tied := [row.variant for row in finished if row.rank == 1]:
         sentences.append(f"It cannot be told apart from {_listed(tied)}.")
     elif finished:
-        second = min(finished, key=lambda row: row.mean)
+        second = finished[0]
         behind = level(second, results.manifest["headline"])
         sentences.append(f"The next is {second.variant}, with {behind}.")
     if open_ended := [row.variant for row in others if np.isinf(row.high) and row.low <= best.high]:

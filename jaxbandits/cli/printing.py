@@ -31,7 +31,7 @@ def _strict(value: Any) -> Any:
 
 
 def print_results(results: "Results") -> None:
-    from jaxbandits.analysis.formats import leaderboard_tables, standings_table, sweep_tables
+    from jaxbandits.analysis.formats import STARS, leaderboard_tables, standings_table, sweep_tables
     from jaxbandits.analysis.verdict import verdict
 
     shown = 0
@@ -48,7 +48,7 @@ def print_results(results: "Results") -> None:
             print(f"The report has all {len(table):,} rows.")
         shown += len(table)
     if sweeps:
-        print("A star marks the policies that no other beats significantly.")
+        print(STARS)
     for sentence in [*verdict(results), *results.notes]:
         print(printable(sentence))
     print(f"Report: {printable(results.report_path)}")

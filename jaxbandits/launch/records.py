@@ -111,6 +111,8 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         ],
         "instances": [
             {"name": one.name, "group": one.group, "arms": one.arm_names or one.laws.arms}
+            | ({"signed": signed} if (signed := setting.signed(one.laws)) else {})
+            | one.facts
             for one in instances.values()
         ],
         "sketches": _sketches(suite),

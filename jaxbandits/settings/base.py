@@ -126,6 +126,10 @@ class Setting(abc.ABC, Generic[Problem]):
         """What the report draws of an instance's truth, as plain values for the manifest."""
         return None
 
+    def signed(self, laws: Any) -> tuple[str, ...]:
+        """The columns that can be negative on this instance, and so may have intervals that are."""
+        return ()
+
     def ranked_by(self, problems: Sequence[Problem], record: tuple[str, ...]) -> str:
         """The `headline`, unless the problems ask for something else."""
         return self.headline

@@ -20,6 +20,8 @@ class Instance:
     arm_names: tuple[str, ...] = ()
     # Whether it is left out, rather than an error, where its data are too short for the problem.
     optional: bool = False
+    # What the report should know of its data, as plain values for the manifest.
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -120,12 +120,20 @@ def test_ranks_of_a_long_sweep_are_those_of_testing_every_pair(monkeypatch):
     cells = dict.fromkeys(("censored", "rate", "blind", "chance"), no)
     contest = Contest.of(cells | {"mean": means, "high": means, "runs": no + 100}, None)
     first, second = np.triu_indices(80, 1)
-    test, expected = stats.ttest_rel(means[first], means[second], axis=1), np.ones(80)
+    test, beats = stats.ttest_rel(means[first], means[second], axis=1), np.zeros((80, 80), bool)
     for done, pair in enumerate(np.argsort(test.pvalue)):
         if test.pvalue[pair] * (len(first) - done) >= 0.05:
             break
-        expected[(first if test.statistic[pair] > 0 else second)[pair]] += 1
-    assert contest.ranks().tolist() == expected.tolist() and expected.max() > 50
+        beats[(first[pair], second[pair])[:: -1 if test.statistic[pair] > 0 else 1]] = True
+    ties = [[]]
+    for variant in np.argsort(means.mean(axis=1)):
+        ties += [[]] * bool(beats[ties[-1], variant].any())
+        ties[-1].append(variant)
+    ranks, above = contest.ranks(), 0
+    for tie in ties:
+        assert (ranks[tie] == above + 1).all()
+        above += len(tie)
+    assert 3 < len(ties) < 40
 
 
 def test_an_instance_with_metrics_needs_no_name_or_family(run):

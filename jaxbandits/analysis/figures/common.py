@@ -20,8 +20,9 @@ from jaxbandits.analysis.figures.style import (
 )
 from jaxbandits.analysis.floors import NAMES
 from jaxbandits.analysis.formats import cell, panel_title, spoken
-from jaxbandits.analysis.intervals import t_margin
+from jaxbandits.analysis.intervals import mean_interval, skew_of
 from jaxbandits.analysis.results import Results
+from jaxbandits.analysis.summaries import can_be_negative
 
 # More than this many cannot be told apart. The tables have them all.
 MOST_POLICIES = 20
@@ -159,8 +160,12 @@ def draw_curves(axes: Any, panel: Panel, metric: str) -> tuple[list[Any], list[s
         means = by_time.mean()
         mean, low, high = (means[column] for column in columns)
         if (count := own["instance"].nunique()) > 1:
-            margin = t_margin(count) * by_time[columns[0]].sem()
-            low, high = mean - margin, mean + margin
+            each = (own[columns[0]] / own["unit"]).groupby([own["time"], own["instance"]]).mean()
+            deviations = each.unstack().sub(mean, axis=0).to_numpy()
+            skew = skew_of(deviations / np.abs(deviations).max(initial=1e-300))
+            signed = can_be_negative(own, metric, panel.results.manifest) | (own[columns[1]] < 0)
+            se = by_time[columns[0]].sem()
+            low, high = mean_interval(mean, se, count, skew, signed.any() | (mean < 0))
         look = panel.looks[variant]
         lines += axes.plot(mean.index, mean, marker="o" if len(mean) == 1 else None, **look)
         axes.fill_between(mean.index, low, high, color=look["color"], alpha=0.15, linewidth=0)

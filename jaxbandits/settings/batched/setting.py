@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxbandits.arms.epochs import ReplayedExperiment
+from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import Laws
 from jaxbandits.arms.padding import pad, padded_arms
@@ -182,6 +182,14 @@ class Batched(Setting[BatchedProblem]):
 
     def bounds(self, cases: Sequence[tuple[Any, BatchedProblem]]) -> list[dict[str, Any]]:
         return [{"uniform_simple_regret": uniform_regret(*case)} for case in cases]
+
+    def signed(self, laws: Any) -> tuple[str, ...]:
+        first = metrics_of(laws)[0]
+        overtaken = isinstance(first, ReplayedExperiment)
+        if isinstance(first, EpochLaws):
+            best = first.means.sum(axis=0).argmax()
+            overtaken = bool((first.means > first.means[:, [best]]).any())
+        return ("cumulative_regret", "total_regret") if overtaken else ()
 
     def unit(self, laws: Laws) -> float:
         if isinstance(first := metrics_of(laws)[0], ReplayedExperiment):

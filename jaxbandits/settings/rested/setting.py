@@ -158,6 +158,10 @@ class Rested(Setting[RestedProblem]):
             rows.append(row)
         return rows
 
+    def signed(self, laws: Any) -> tuple[str, ...]:
+        rises = isinstance(laws, CurveLaws) and (np.diff(laws.scored.values) > 0).any()
+        return ("regret", "exploration_regret") if rises else ()
+
     def sketch(self, laws: Any, problems: Sequence[RestedProblem]) -> dict[str, Any] | None:
         if laws.arms > _MOST_ARMS_SKETCHED:
             return None

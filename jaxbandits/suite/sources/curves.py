@@ -41,9 +41,7 @@ def read_curves(table: dict[str, Any], context: Context) -> list[Instance]:
             raise InputError(f"only: there is no data set {name!r}; {suggest(name, datasets)}")
     # Data sets have their own learners and scales, so each is a group by itself.
     names = {name: f"{spec.name}-{name}" if spec.name else name for name in spec.only or datasets}
-    return [
-        Instance(shown, shown, *_laws(datasets[name], name, spec)) for name, shown in names.items()
-    ]
+    return [_instance(datasets[name], name, shown, spec) for name, shown in names.items()]
 
 
 def _rows(data: DataTable) -> pd.DataFrame:
@@ -78,7 +76,7 @@ def _rows(data: DataTable) -> pd.DataFrame:
     return rows[~lacking]
 
 
-def _laws(rows: pd.DataFrame, name: str, spec: _CurvesTable) -> tuple[CurveLaws, tuple[str, ...]]:
+def _instance(rows: pd.DataFrame, name: str, shown: str, spec: _CurvesTable) -> Instance:
     axes = [pd.factorize(rows[key], sort=True) for key in ("seed", "learner", "train_size")]
     shape, cells = [len(labels) for _, labels in axes], tuple(index for index, _ in axes)
     if shape[1] == 1:
@@ -89,14 +87,17 @@ def _laws(rows: pd.DataFrame, name: str, spec: _CurvesTable) -> tuple[CurveLaws,
             f"sizes; the limit on their product is {MAX_POINTS:,}"
         )
     sizes = axes[2][1].to_numpy()
-    log_pulls = np.log(sizes / (spec.step or sizes[0]))
+    step = float(spec.step or sizes[0])
+    log_pulls = np.log(sizes / step)
     observed, scored = np.full((2, *shape), np.nan)
     observed[cells], scored[cells] = rows["valid_error"], rows["error"]
     among_seeds = rows.groupby(["learner", "train_size"])["valid_error"].var().mean() ** 0.5
     sigma = spec.sigma or (among_seeds if among_seeds > 0 else np.ptp(rows["valid_error"]) / 20)
     seen, true = (Table(_completed(curves, log_pulls)) for curves in (observed, scored))
     family = Gaussian(np.full(shape[1], max(sigma, 1 / _LARGEST)))
-    return CurveLaws(family, Table(log_pulls), seen, true), tuple(axes[1][1])
+    laws, learners = CurveLaws(family, Table(log_pulls), seen, true), axes[1][1]
+    last = rows.groupby("learner")["train_size"].max()[learners].tolist()
+    return Instance(shown, shown, laws, tuple(learners), facts={"step": step, "last_sizes": last})
 
 
 def _completed(curves: np.ndarray, log_pulls: np.ndarray) -> np.ndarray:
