@@ -15,6 +15,7 @@ from scipy import special
 
 from jaxbandits.arms.families import Family
 from jaxbandits.kernels.arrays import each_run, pick
+from jaxbandits.kernels.repeats import watched
 from jaxbandits.kernels.streams import Stream, host_uniforms
 from jaxbandits.kernels.tables import is_table
 
@@ -114,7 +115,7 @@ class FamilyLaws(StationaryLaws):
     def draw(self, arm: Array, rng: Stream) -> Array:
         family, mean = jax.tree.map(lambda values: pick(values, arm), (self.family, self.means))
         # A user's family is written for one reward at a time.
-        return each_run(type(family).sample, family, mean, rng)
+        return each_run(watched(type(family).sample), family, mean, rng)
 
     def distance_to(self, mean: float) -> np.ndarray | None:
         if not self.family.offers("divergence"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import numpy as np
 from jax import Array
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from jaxbandits.kernels.streams import threefry
 
@@ -33,6 +33,10 @@ class Episode(eqx.Module):
     @abc.abstractmethod
     def done(self, state: Any) -> Bool[Array, ""]:
         """Whether every lane has finished."""
+
+    @abc.abstractmethod
+    def progress(self, state: Any) -> Float[Array, ""]:
+        """What part of the work is done, from 0 to 1. Where that is not known, the least."""
 
     @abc.abstractmethod
     def result(self, state: Any) -> dict[str, Array]:

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxbandits.engine.episode import Either, Episode
 from jaxbandits.kernels.tables import is_table
@@ -20,8 +20,15 @@ class UnevenEpisode(Episode):
     def finished(self, state: Any) -> Bool[Array, " lanes"]:
         """Which lanes are done. Further steps must not change their results."""
 
+    @abc.abstractmethod
+    def spent(self, state: Any) -> Float[Array, " lanes"]:
+        """What part of the longest possible run each lane has behind it."""
+
     def done(self, state: Any) -> Array:
         return self.finished(state).all()
+
+    def progress(self, state: Any) -> Array:
+        return jnp.where(self.finished(state), 1, self.spent(state)).mean()
 
 
 class PoolState(NamedTuple):
@@ -71,6 +78,12 @@ class Pool(Episode):
 
     def done(self, state: PoolState) -> Array:
         return state.runs.min() > self.numbers[-1]
+
+    def progress(self, state: PoolState) -> Array:
+        count, busy = self.numbers[-1] + 1, state.runs <= self.numbers[-1]
+        begun = jnp.minimum(state.runs.max() + 1, count)
+        left = jnp.where(busy, 1 - self._with(state.episode).spent(state.state), 0)
+        return (begun - left.sum()) / count
 
     def result(self, state: PoolState) -> dict[str, Array]:
         return state.results

@@ -17,7 +17,9 @@ import numpy as np
 from jax import Array, export, lax
 
 from jaxbandits.engine.episode import Episode
+from jaxbandits.engine.fingerprints import program_fingerprint, remembered
 from jaxbandits.engine.options import compiler_options
+from jaxbandits.kernels.repeats import watching_draws
 from jaxbandits.kernels.tables import is_table
 
 # A rollout comes back to Python about this often, to see whether it should stop.
@@ -25,6 +27,8 @@ _SLICE_SECONDS = 0.25
 # Quick blocks are queued together, up to this size, since waking a thread for each would leave
 # cores idle.
 _QUEUED_BYTES = 2**24
+# Fingerprints are taken at one width, so that they are the same for every kind of device.
+_FINGERPRINT_WIDTH = 256
 
 
 class _Flat:
@@ -54,11 +58,14 @@ class _Flat:
             for array, laned in zip(self.arrays, self.laned, strict=True)
         ]
 
-    def key(self, width: int) -> Hashable:
-        return self.skeleton, tuple(
-            ((*array.shape[:-1], width) if laned else array.shape, array.dtype)
+    def shapes(self, width: int) -> list[jax.ShapeDtypeStruct]:
+        return [
+            jax.ShapeDtypeStruct((*array.shape[:-1], width) if laned else array.shape, array.dtype)
             for array, laned in zip(self.arrays, self.laned, strict=True)
-        )
+        ]
+
+    def key(self, width: int) -> Hashable:
+        return self.skeleton, tuple(self.shapes(width))
 
 
 def _narrow(array: Any) -> np.ndarray:
@@ -87,7 +94,12 @@ def _advance(skeleton: Any, arrays: list[Array], state: Any, steps: Array) -> tu
         lambda loop: (episode.step(loop[0]), loop[1] + 1),
         (state, 0),
     )
-    return state, episode.done(state), episode.result(state)
+    return state, episode.done(state), episode.progress(state), episode.result(state)
+
+
+def _whole(skeleton: Any, arrays: list[Array], steps: Array) -> tuple[Any, ...]:
+    _, done, _, result = _advance(skeleton, arrays, _start(skeleton, arrays), steps)
+    return done, result
 
 
 @contextlib.contextmanager
@@ -100,11 +112,11 @@ def _in_float32() -> Iterator[None]:
 class Rollout:
     """The compiled code for one shape of episode. Devices after the first compile on first use."""
 
-    def __init__(self, skeleton: Any, block: list[np.ndarray], draft: bool):
+    def __init__(self, skeleton: Any, block: list[jax.ShapeDtypeStruct], draft: bool):
         self._options = compiler_options(draft)
         self._start = functools.partial(_start, skeleton)
         self._advance = functools.partial(_advance, skeleton)
-        self._block = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in block]
+        self._block = block
         self._compiled: dict[Any, tuple[Any, Any]] = {}
         self._locks: dict[Any, threading.Lock] = {}
         self.steps = 1
@@ -138,8 +150,13 @@ class Rollout:
         return self._compiled[device]
 
     def __call__(
-        self, blocks: Iterator[list[np.ndarray]], device: Any, stop: threading.Event
+        self,
+        blocks: Iterator[list[np.ndarray]],
+        device: Any,
+        stop: threading.Event,
+        reach: Callable[[float], None],
     ) -> list[dict[str, np.ndarray]]:
+        """Each block's results. `reach` is told how many blocks are done, in fractions too."""
         start, advance = self._on(device)
 
         def begin(block: list[np.ndarray]) -> tuple[Any, Any]:
@@ -148,14 +165,15 @@ class Rollout:
             return arrays, advance(arrays, start(arrays), np.int32(self.steps))
 
         def complete(arrays: Any, reached: Any, began: float) -> dict[str, np.ndarray]:
-            (state, done, result), steps = reached, self.steps
+            (state, done, part, result), steps = reached, self.steps
             while not done:
                 if stop.is_set():
                     raise CancelledError
+                reach(len(results) + float(part))
                 quick = time.perf_counter() - began < _SLICE_SECONDS
                 self.steps = steps = min(steps * 4, 2**20) if quick else max(steps // 2, 1)
                 began = time.perf_counter()
-                state, done, result = advance(arrays, state, np.int32(steps))
+                state, done, part, result = advance(arrays, state, np.int32(steps))
             return {name: np.asarray(values) for name, values in result.items()}
 
         results: list[dict[str, np.ndarray]] = []
@@ -164,7 +182,9 @@ class Rollout:
             if stop.is_set():
                 raise CancelledError
             jax.block_until_ready(queued[-1])
-            results += [complete(arrays, reached, began) for arrays, reached in queued]
+            for arrays, reached in queued:
+                results.append(complete(arrays, reached, began))
+            reach(len(results))
             now = time.perf_counter()
             each, began = max(now - began, 1e-6) / len(queued), now
             together = max(min(int(_SLICE_SECONDS / each), _QUEUED_BYTES // (self.bytes + 1)), 1)
@@ -182,25 +202,26 @@ def _compiled(flat: _Flat, width: int, code: str, draft: bool) -> Rollout:
     with _locks.setdefault(key, threading.Lock()):
         rollout = _rollouts.pop(key, None)
         if rollout is None:
-            _make_room()
-            rollout = Rollout(flat.skeleton, flat.block(0, width), draft)
+            make_room()
+            rollout = Rollout(flat.skeleton, flat.shapes(width), draft)
         _rollouts[key] = rollout  # the last in order is the last used
     return rollout
 
 
-def _make_room() -> None:
+def make_room() -> None:
     """Each rollout takes hundreds of memory maps, and XLA crashes when Linux grants no more."""
     with contextlib.suppress(OSError):
         if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPS:
             for key in list(_rollouts)[: len(_rollouts) // 3]:
                 _rollouts.pop(key, None)
+            jax.clear_caches()
             gc.collect()
 
 
 def compile_episode(episode: Episode, width: int, code: str = "", draft: bool = False) -> Rollout:
     """The rollout for episodes of this shape. A process keeps the latest hundred or so.
 
-    `code` tells apart versions of a user's class that is redefined in place.
+    `code` is the fingerprint of an episode with code of the user's, which may have changed.
     """
     return _compiled(_Flat(episode), width, code, draft)
 
@@ -208,16 +229,32 @@ def compile_episode(episode: Episode, width: int, code: str = "", draft: bool = 
 def export_episode(episode: Episode, width: int, platforms: Sequence[str]) -> export.Exported:
     """A block's rollout, lowered for platforms such as "cuda" that need not be present."""
     flat = _Flat(episode)
-
-    def whole(arrays: list[Array], steps: Array) -> Any:
-        return _advance(flat.skeleton, arrays, _start(flat.skeleton, arrays), steps)[1:]
-
     with _in_float32():
-        return export.export(jax.jit(whole), platforms=platforms)(flat.block(0, width), np.int32(1))
+        whole = jax.jit(functools.partial(_whole, flat.skeleton))
+        return export.export(whole, platforms=platforms)(flat.shapes(width), np.int32(1))
 
 
-def forget_rollouts() -> None:
-    _rollouts.clear()
+def episode_fingerprint(episode: Episode) -> str:
+    """Of what the episode computes from its arrays.
+
+    Raises `TypeError` if its random numbers would repeat, or if it has no one program.
+    """
+    flat = _Flat(episode)
+    whole, shapes = functools.partial(_whole, flat.skeleton), flat.shapes(_FINGERPRINT_WIDTH)
+
+    def find() -> str:
+        with _in_float32():
+            with watching_draws():
+                found = program_fingerprint(whole, shapes, np.int32(1))
+            if program_fingerprint(whole, shapes, np.int32(1)) != found:
+                raise TypeError(
+                    "it computes something else each time that it is traced, and JAX would freeze "
+                    "one of those; draw from `rng`, and keep what changes in the state"
+                )
+        # The program knows its arguments by their order alone.
+        return found + "".join(map(jax.tree_util.keystr, dict(jax.tree.leaves_with_path(episode))))
+
+    return remembered(flat.key(_FINGERPRINT_WIDTH), find)
 
 
 def roll_out(
@@ -227,16 +264,19 @@ def roll_out(
     draft: bool = False,
     stop: threading.Event | None = None,
     lend: Callable[[int], contextlib.AbstractContextManager[Any]] | None = None,
+    reach: Callable[[float], None] = lambda _: None,
 ) -> dict[str, np.ndarray]:
     """The results of all the episode's lanes, computed `width` at a time.
 
     `lend` gives a device with room for so many bytes. Without it the first device serves.
+    `reach` is told now and then what part of the work is done.
     """
     flat = _Flat(episode)
     rollout, stop = _compiled(flat, width, code, draft), stop or threading.Event()
     with lend(rollout.bytes) if lend else contextlib.nullcontext(jax.local_devices()[0]) as device:
         firsts = range(0, flat.lanes, width)
-        blocks = rollout((flat.block(first, width) for first in firsts), device, stop)
+        inputs = (flat.block(first, width) for first in firsts)
+        blocks = rollout(inputs, device, stop, lambda done: reach(done / len(firsts)))
     return {
         name: np.concatenate([block[name] for block in blocks], axis=-1)[..., : flat.lanes]
         for name in blocks[0]

@@ -31,6 +31,10 @@ def threefry(key: Any, first: Any, second: Any) -> tuple[Any, Any]:
     return first, second
 
 
+# Its hundred operations are then traced once, and not at each draw.
+_threefry = jax.jit(threefry, inline=True)
+
+
 def to_uniform(bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
     """Uniform on (0, 1), in steps of 2^-32 near zero, so that rare events keep their odds."""
     return jnp.minimum((bits.astype(jnp.float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
@@ -47,8 +51,8 @@ class Stream:
     """The random numbers of one step of a run. Each call gives new ones.
 
     Ask for the shape of the array that the numbers will meet, as in `rng.normal(mean.shape)`.
-    Calls are counted while the code is traced, so a call inside a `lax` loop repeats its numbers:
-    draw them before the loop, or take a `key()`.
+    Calls are counted while the code is traced, so draw before any `lax` loop, `vmap` or jitted
+    helper, or split a `key()`. Code in which the numbers would repeat is refused.
     """
 
     def __init__(self, key: UInt32[Array, "2 *runs"], step: Any, start: Any = 0, used: int = 0):
@@ -62,7 +66,7 @@ class Stream:
         slots = jnp.arange(size, dtype=jnp.uint32).reshape(each + (1,) * len(runs))
         slots += jnp.asarray(self._start).astype(jnp.uint32) + np.uint32(self._used)
         self._used += size
-        first, second = threefry(self._key, jnp.asarray(self._step).astype(jnp.uint32), slots)
+        first, second = _threefry(self._key, jnp.asarray(self._step).astype(jnp.uint32), slots)
         # Short chains of operations overlap in the processor, where one long chain would stall.
         return materialise(first), materialise(second)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from jaxbandits.engine.fingerprints import Reading, within
 from jaxbandits.engine.policy import Policy, promises
 from jaxbandits.errors import InputError, PolicyError
 from jaxbandits.launch.chunks import make_groups
@@ -13,7 +14,8 @@ from jaxbandits.launch.workers import compile_groups, simulate
 from jaxbandits.settings import SETTINGS
 from jaxbandits.settings.base import Setting
 from jaxbandits.store.layout import Segment
-from jaxbandits.suite.load import load_suite
+from jaxbandits.suite.identity import identified
+from jaxbandits.suite.load import read_suite
 from jaxbandits.suite.policies import read_policy
 
 _RUNS = 512
@@ -25,8 +27,8 @@ _STANDARD_ERRORS = 5.0
 def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
     """Runs a policy class on each family that it applies to, and returns those families' names.
 
-    Raises `PolicyError` if it fails to run, makes an invalid choice, favours an arm among equal
-    ones, or breaks a promise of `runs_last` or `unit_free`.
+    Raises `PolicyError` if it fails to run, repeats its random numbers, makes an invalid choice,
+    favours an arm among equal ones, or breaks a promise of `runs_last` or `unit_free`.
     """
     settings = [
         one for one in SETTINGS.values() if one.policy_type in getattr(policy, "__mro__", ())
@@ -35,9 +37,10 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
         bases = " or ".join({one.policy_type.__name__: None for one in SETTINGS.values()})
         raise InputError(f"check_policy takes a subclass of {bases}, not {policy!r}")
     # The setting of the policy's nearest base comes first.
-    for setting in sorted(settings, key=lambda one: policy.__mro__.index(one.policy_type)):
-        if families := _check_in(setting, policy, parameters):
-            return families
+    with within(Reading()):
+        for setting in sorted(settings, key=lambda one: policy.__mro__.index(one.policy_type)):
+            if families := _check_in(setting, policy, parameters):
+                return families
     raise PolicyError(f"policy {policy.__name__!r} applies to no built-in family")
 
 
@@ -47,7 +50,7 @@ def _check_in(setting: Setting[Any], policy: type[Policy], parameters: dict[str,
     families = []
     for instance in setting.probe_instances:
         try:
-            load_suite(_suite(setting, table, instance))
+            read_suite(_suite(setting, table, instance))
         except InputError:
             continue
         fault = _find_fault(setting, table, example, instance)
@@ -96,9 +99,10 @@ def _suite(
 
 
 def _pulls(setting: Setting[Any], policy: dict[str, Any], instance: dict[str, Any]) -> np.ndarray:
-    suite = load_suite(_suite(setting, policy, instance))
-    groups = make_groups(suite, [Segment(suite.jobs[0].id, 0, _RUNS)], draft=True)
+    suite = read_suite(_suite(setting, policy, instance))
     try:
+        suite = identified(suite)
+        groups = make_groups(suite, [Segment(suite.jobs[0].id, 0, _RUNS)], draft=True)
         compile_groups(suite, groups)
     except InputError as error:
         raise PolicyError(str(error).removeprefix("suite: ")) from error.__cause__

@@ -3,17 +3,15 @@
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import luck_of, root_key
-from jaxbandits.engine.lanes import block_width, device_kind, stack, stacking_key
+from jaxbandits.engine.lanes import block_width, device_kind, stack
 from jaxbandits.engine.pool import Pool, UnevenEpisode
 from jaxbandits.settings.base import Cost, Trial
 from jaxbandits.store.layout import Segment, run_numbers
-from jaxbandits.suite.jobs import Job, Suite
+from jaxbandits.suite.jobs import Job, Suite, kinds_of_job
 
 # A chunk grows until it is worth the Python around it, or all workers together hold this much.
 _CHUNK_OPERATIONS, _CHUNK_BLOCKS, _HELD_FLOATS = 10**9, 32, 2**23
@@ -59,10 +57,13 @@ class Group:
     """Runs of one problem whose policies and laws differ in numbers alone, and so share blocks."""
 
     cost: Cost
-    code: str
     draft: bool
     jobs: list[Job] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
+
+    @property
+    def code(self) -> str:
+        return self.jobs[0].code
 
     @functools.cached_property
     def lanes(self) -> int:
@@ -124,25 +125,13 @@ class Group:
 
 def make_groups(suite: Suite, missing: Sequence[Segment], draft: bool = False) -> list[Group]:
     jobs = {job.id: job for job in suite.jobs}
-    numbers: dict[Hashable, int] = {}
-    kinds: dict[int, int] = {}
-
-    def kind(tree: Any) -> int:
-        if id(tree) not in kinds:
-            kinds[id(tree)] = numbers.setdefault(stacking_key(tree), len(numbers))
-        return kinds[id(tree)]
-
+    kind_of = kinds_of_job()
     groups: dict[Hashable, Group] = {}
     for segment in missing:
         job = jobs[segment.job]
-        policy, laws, problem = job.policy.value, job.case.laws, job.case.problem
-        key = (kind(policy), kind(laws), problem.digest)
-        if key not in groups:
-            groups[key] = Group(
-                suite.setting.cost(policy, laws, problem.value, suite.record),
-                job.policy.code + problem.code + code_digest(type(laws.family)),
-                draft,
-            )
+        if (key := kind_of(job)) not in groups:
+            policy, laws, problem = job.policy.value, job.case.laws, job.case.problem.value
+            groups[key] = Group(suite.setting.cost(policy, laws, problem, suite.record), draft)
         groups[key].jobs.append(job)
         groups[key].segments.append(segment)
     return list(groups.values())

@@ -6,20 +6,22 @@ import itertools
 import platform
 from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel
 
 from jaxbandits.arms.laws import DrawnLaws
-from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import in_float64
+from jaxbandits.kernels.tables import is_table, without_tables
 from jaxbandits.launch.devices import describe_devices
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Case, Suite
 from jaxbandits.suite.plugins import describe_failure
 
-_MOST_SKETCHES = 24
+_MOST_SKETCHES, _MOST_SHOWN = 24, 100
 _PACKAGES = (
     "jaxbandits",
     "jax",
@@ -71,11 +73,11 @@ def bounds_table(suite: Suite) -> pa.Table:
     table = pa.table(labels).filter(pa.array(fixed))
     cases = [case for case, keep in zip(suite.cases, fixed, strict=True) if keep]
     # Infinities are answers here. A user's family may compute with JAX, and gets float64 too.
-    with np.errstate(all="ignore"), in_float64():
+    with np.errstate(all="ignore"), suite.on_host(), in_float64():
         try:
             rows = suite.setting.bounds([(case.laws, case.problem.value) for case in cases])
         except Exception as error:
-            if all(is_built_in(case.laws.family) and not case.problem.code for case in cases):
+            if not any(case.has_plug_ins for case in cases):
                 raise
             cause = describe_failure(error)
             raise InputError(f"{suite.source}: a plug-in failed in the bounds: {cause}") from error
@@ -98,14 +100,14 @@ def make_manifest(suite: Suite) -> dict[str, Any]:
         "seed": suite.seed,
         "runs": suite.runs,
         "record": list(suite.record),
-        "suite": suite.table,
+        "suite": _shown(suite.table),
         "problems": [{"label": one.label, **_described(one.value)} for one in problems.values()],
         "policies": [
             {
                 "variant": one.label,
                 "class": type(one.value).__name__,
                 "built_in": _built_in_name(suite, one.value),
-                "parameters": vars(one.value),
+                "parameters": {key: _shown(value) for key, value in vars(one.value).items()},
             }
             for one in suite.policies
         ],
@@ -148,6 +150,18 @@ def _described(value: Any) -> Any:
     return (
         {"class": type(value).__name__, **vars(value)} if dataclasses.is_dataclass(value) else value
     )
+
+
+def _shown(value: Any) -> Any:
+    """With a network or a large array by its name alone, where it would fill pages."""
+    if isinstance(value, dict):
+        return {key: _shown(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_shown, value))
+    if is_table(value) or isinstance(value, jax.Array):
+        array = np.asarray(without_tables(value))
+        return array.tolist() if array.size <= _MOST_SHOWN else f"array of shape {array.shape}"
+    return type(value).__name__ if isinstance(value, eqx.Module) else value
 
 
 def _built_in_name(suite: Suite, policy: Any) -> str | None:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import pandas as pd
 from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
 from jaxbandits.launch.chunks import Group, make_groups
-from jaxbandits.launch.progress import say, tracking
+from jaxbandits.launch.progress import Stage, say, showing
 from jaxbandits.launch.records import bounds_table, make_layout, make_manifest
 from jaxbandits.launch.shards import divide, parse_shard
 from jaxbandits.launch.signals import held_signals
@@ -24,7 +25,7 @@ from jaxbandits.store.resume import Tenancy
 from jaxbandits.store.shards import Shard, fingerprint
 from jaxbandits.store.writer import Author, PartWriter
 from jaxbandits.suite.jobs import Suite
-from jaxbandits.suite.load import SuiteSource, load_suite
+from jaxbandits.suite.load import SuiteSource, load_suite, read_suite
 
 _WHOLE = Shard(0, 1)
 
@@ -50,15 +51,19 @@ def run(
         progress: Whether to report progress on standard error.
     """
     share = _WHOLE if shard is None else parse_shard(shard)
-    loaded = load_suite(suite, runs)
+    with showing("reading the suite", progress):
+        loaded = load_suite(suite, runs)
     folder = results_folder(loaded, out)
     with filled(loaded, folder, share, set_aside, progress):
-        return report(folder.path) if shard is None else Results(folder.path)
+        if shard is not None:
+            return Results(folder.path)
+        with showing("writing the report", progress):
+            return report(folder.path)
 
 
 def bounds(suite: SuiteSource) -> pd.DataFrame:
     """Lower bounds and closed forms for each instance and problem, without simulating."""
-    return bounds_table(load_suite(suite)).to_pandas()
+    return bounds_table(read_suite(suite)).to_pandas()
 
 
 def results_folder(suite: Suite, out: str | os.PathLike[str] | None) -> Folder:
@@ -83,8 +88,10 @@ def filled(
     name = suite.name if shard == _WHOLE else f"{suite.name}, shard {shard}"
     tell(f"{name}: {sum(group.runs for group in groups):,} of {total:,} runs to do")
     with _timed(timing, "compile"):
-        compile_groups(suite, groups)
-        bounds = bounds_table(suite)
+        with showing("compiling", progress) as stage:
+            compile_groups(suite, groups, stage.reach)
+        with showing("finding the bounds", progress):
+            bounds = bounds_table(suite)
 
     with tenancy.begin(bounds, division, shard, tell) as mark:
         author, made = Author(mark, fingerprint(division), shard), 0
@@ -102,22 +109,26 @@ def filled(
 
 
 def _fill(writer: PartWriter, suite: Suite, groups: list[Group], progress: bool) -> None:
-    runs, work = sum(group.runs for group in groups), sum(group.operations for group in groups)
+    runs, finished_runs = sum(group.runs for group in groups), 0
 
     def keep(finished: Finished) -> None:
+        nonlocal finished_runs
         writer.add(finished.chunk.segments, finished.results, finished.curves)
-        advance(finished.chunk.runs, finished.chunk.operations)
+        finished_runs += finished.chunk.runs
 
     def go_on() -> bool:
         writer.tick()
         return not signalled()
 
-    with (
-        held_signals() as signalled,
-        tracking(runs, work, progress) as advance,
-        contextlib.closing(writer),
-    ):
-        simulate_into(keep, suite, groups, go_on)
+    def describe(seconds: float) -> str:
+        rate = f", {finished_runs / seconds:,.0f} a second" * (finished_runs >= seconds)
+        return f"{finished_runs:,} of {runs:,} runs{rate}"
+
+    stage = Stage(describe, may_end_early=any(group.cost.pooled_floats for group in groups))
+    with held_signals() as signalled, showing(stage, progress), contextlib.closing(writer):
+        simulate_into(keep, suite, groups, go_on, stage.reach)
+    if progress and not sys.stderr.isatty():
+        say(stage.text())
 
 
 @contextlib.contextmanager

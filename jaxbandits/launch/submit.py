@@ -13,7 +13,6 @@ from jaxbandits.analysis.report import report
 from jaxbandits.analysis.results import Results
 from jaxbandits.engine.lanes import device_kind
 from jaxbandits.errors import InputError
-from jaxbandits.launch.chunks import make_groups
 from jaxbandits.launch.local import run_locally
 from jaxbandits.launch.progress import say
 from jaxbandits.launch.records import make_layout, make_manifest
@@ -22,7 +21,6 @@ from jaxbandits.launch.run import bounds_table, filled, results_folder
 from jaxbandits.launch.shards import check_count, divide
 from jaxbandits.launch.slurm import Queue, require_submitit
 from jaxbandits.launch.tasks import ShardTask
-from jaxbandits.launch.workers import compile_groups
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.parts import missing_runs, stored_runs
 from jaxbandits.store.resume import Tenancy
@@ -98,9 +96,6 @@ def submit(
     if dry_run:
         return submission._replace(script=Queue(request, far).scripts(len(due)) if due else "")
 
-    # A broken plug-in is better found here than after a wait in the queue.
-    groups = make_groups(loaded, [segment for own in missing for segment in own])
-    compile_groups(loaded, [group for group in groups if group.code])
     is_new = not folder.path.exists()
     tenancy.prepare(bounds_table(loaded), division, say)
     home = Path.cwd() if isinstance(suite, Mapping) else Path(suite).absolute().parent

@@ -14,7 +14,7 @@ from jaxbandits.settings.budget.rates import cramer_of
 from jaxbandits.settings.cost.setting import CostAware, has_frontier, trace_frontier
 from jaxbandits.suite.instance import Context
 from jaxbandits.suite.instances import read_instances
-from jaxbandits.suite.load import SuiteSource, load_suite
+from jaxbandits.suite.load import SuiteSource, read_suite
 
 
 def frontier(suite: SuiteSource, betas: Sequence[float] | None = None) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def frontier(suite: SuiteSource, betas: Sequence[float] | None = None) -> pd.Dat
     rates = None if betas is None else _numbers(betas, "betas")
     if rates is not None and not ((rates > 0) & (rates < 1)).all():
         raise InputError("betas: should list numbers strictly between 0 and 1")
-    loaded = load_suite(suite)
+    loaded = read_suite(suite)
     if not isinstance(loaded.setting, CostAware):
         raise InputError(f'{loaded.source}: setting: should be "cost_aware" to have a frontier')
     tables = []

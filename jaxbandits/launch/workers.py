@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import random
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
@@ -11,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from jaxbandits.engine.rollout import compile_episode, forget_rollouts, roll_out
-from jaxbandits.errors import InputError, PolicyError
-from jaxbandits.kernels.host import on_host
+from jaxbandits.engine.fingerprints import within
+from jaxbandits.engine.rollout import compile_episode, roll_out
+from jaxbandits.errors import PolicyError
 from jaxbandits.launch.chunks import Chunk, Group
 from jaxbandits.launch.devices import Devices, core_count, worker_count
 from jaxbandits.store.layout import result_column
 from jaxbandits.store.parts import curve_moments
+from jaxbandits.suite.identity import blaming_plug_ins
 from jaxbandits.suite.jobs import Suite
-from jaxbandits.suite.plugins import describe_failure
 
 _SECONDS_BETWEEN_CHECKS = 0.1
 
@@ -30,38 +29,29 @@ class Finished(NamedTuple):
     curves: pa.Table
 
 
-def compile_groups(suite: Suite, groups: Sequence[Group]) -> None:
-    """Compiles ahead, so that a broken plug-in is found before anything is written."""
+class _Task:
+    """A chunk that is under way."""
+
+    def __init__(self, chunk: Chunk):
+        self.chunk, self.operations_done = chunk, 0.0
+
+    def reach(self, part: float) -> None:
+        self.operations_done = part * self.chunk.operations
+
+
+def compile_groups(
+    suite: Suite, groups: Sequence[Group], reach: Callable[[float], None] = lambda _: None
+) -> None:
+    """Compiles on all cores, before anything is written. `reach` is told what part is done."""
 
     def compile_group(group: Group) -> None:
-        job = group.jobs[0]
-        try:
-            with on_host():
-                episode = group.sample().trial(suite).episode
+        with suite.on_host(), blaming_plug_ins(suite, group.jobs[0]):
+            episode = group.sample().trial(suite).episode
             compile_episode(episode, group.width, group.code, group.draft)
-        except Exception as error:
-            if not group.code:
-                raise
-            raise InputError(
-                f"{suite.source}: policy {job.policy.label!r} on {job.case.instance.name!r} "
-                f"failed: {describe_failure(error)}"
-            ) from error
 
-    before = _global_randomness()
     with ThreadPoolExecutor(core_count()) as pool:
-        for _ in pool.map(compile_group, groups):
-            pass
-    if any(group.code for group in groups) and _global_randomness() != before:
-        forget_rollouts()
-        raise InputError(
-            f"{suite.source}: a plug-in draws from numpy.random or random, which JAX would freeze "
-            "into one constant; draw from `rng`"
-        )
-
-
-def _global_randomness() -> object:
-    _, words, *position = np.random.get_state()
-    return np.asarray(words).tobytes(), position, random.getstate()
+        for count, _ in enumerate(pool.map(compile_group, groups), 1):
+            reach(count / len(groups))
 
 
 def simulate(suite: Suite, groups: Sequence[Group]) -> list[Finished]:
@@ -77,22 +67,29 @@ def simulate_into(
     suite: Suite,
     groups: Sequence[Group],
     go_on: Callable[[], bool] = lambda: True,
+    reach: Callable[[float], None] = lambda _: None,
 ) -> None:
-    """Hands each chunk to `keep` as it ends, while `go_on()`. Few are in memory at a time."""
+    """Hands each chunk to `keep` as it ends, while `go_on()`. Few are in memory at a time.
+
+    `reach` is told often what part of the work is done. That goes by operations, since one
+    policy's runs may cost a hundred times another's.
+    """
     workers, devices, stop = worker_count(), Devices(), threading.Event()
     chunks = (chunk for group in groups for chunk in group.chunks(workers))
-    running: list[Future[Finished]] = []
-    pool = ThreadPoolExecutor(workers)
+    running: dict[Future[Finished], _Task] = {}
+    pool, kept, work = ThreadPoolExecutor(workers), 0, sum(group.operations for group in groups)
     try:
         while go_on():
             for chunk in itertools.islice(chunks, 3 * workers - len(running)):
-                running.append(pool.submit(_finish, suite, chunk, devices, stop))
+                task = _Task(chunk)
+                running[pool.submit(_finish, suite, task, devices, stop)] = task
             if not running:
                 break
             wait(running, _SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
             for future in [one for one in running if one.done()]:
-                running.remove(future)
+                kept += running.pop(future).chunk.operations
                 keep(future.result())
+            reach((kept + sum(task.operations_done for task in running.values())) / work)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
@@ -101,18 +98,21 @@ def simulate_into(
             keep(future.result())
 
 
-def _finish(suite: Suite, chunk: Chunk, devices: Devices, stop: threading.Event) -> Finished:
-    with on_host():
+def _finish(suite: Suite, task: _Task, devices: Devices, stop: threading.Event) -> Finished:
+    chunk, group = task.chunk, task.chunk.group
+    with suite.on_host():
         episode, score = chunk.trial(suite)
-    group = chunk.group
-    result = roll_out(episode, group.width, group.code, group.draft, stop, devices.lend)
+    with within(suite.reading):
+        result = roll_out(
+            episode, group.width, group.code, group.draft, stop, devices.lend, task.reach
+        )
     if result["faulty"].any():
         job, run = chunk.job_of(int(np.argmax(result["faulty"])))
         raise PolicyError(
             f"policy {job.policy.label!r} {suite.setting.fault}, "
             f"in run {run} of instance {job.case.instance.name!r}"
         )
-    with on_host():
+    with suite.on_host():
         scores = score(result)
     columns = suite.setting.all_columns(suite.record)
     results = pa.table({name: result_column(scores.columns[name]) for name in columns})

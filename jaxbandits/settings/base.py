@@ -118,6 +118,14 @@ class Setting(abc.ABC, Generic[Problem]):
     ) -> Trial:
         """Sets up runs. `policy`, `laws` and `luck` have one lane for each."""
 
+    def host_values(self, policy: Any, laws: Laws, problem: Problem) -> Any:
+        """What a job's plug-ins give on the host, where the episode's program does not show it."""
+        return None
+
+    def scoring_fingerprint(self, laws: Laws, problem: Problem) -> str:
+        """Of users' JAX code that scores the runs. One serves all the laws of this shape."""
+        return ""
+
     @abc.abstractmethod
     def bounds(self, cases: Sequence[tuple[Any, Problem]]) -> list[dict[str, Any]]:
         """For each case, the values of `bound_columns`, with None for what does not apply."""

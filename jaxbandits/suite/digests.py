@@ -19,6 +19,11 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
+def part_digest(*parts: Any) -> str:
+    """Of a policy, an instance or a problem, whose code is identified apart."""
+    return digest(*parts, "")  # stored ids have this last, empty place
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return {key: item for key, item in vars(value).items() if item is not None}
@@ -26,5 +31,6 @@ def _plain(value: Any) -> Any:
         array = np.ascontiguousarray(value)
         return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
     if callable(value) and not dataclasses.is_dataclass(value):
-        return "function"  # its code has a fingerprint of its own
-    return [type(value).__name__, vars(value) if dataclasses.is_dataclass(value) else repr(value)]
+        return "function"
+    # What any other object does shows in the traced program. Its repr may hold an address.
+    return [type(value).__name__, vars(value) if dataclasses.is_dataclass(value) else None]

@@ -1,16 +1,21 @@
 """A validated suite, and its jobs: one for each problem, policy and instance."""
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from jaxbandits.arms.laws import Laws
-from jaxbandits.engine.code import code_digest
+from jaxbandits.engine.fingerprints import Reading, within
+from jaxbandits.engine.lanes import stacking_key
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import on_host
 from jaxbandits.settings.base import Setting
-from jaxbandits.suite.digests import digest
+from jaxbandits.suite.digests import part_digest
 from jaxbandits.suite.instance import Instance
 from jaxbandits.suite.mistakes import Mistakes
 from jaxbandits.suite.sweeps import Variant
@@ -25,6 +30,10 @@ class Case:
     laws: Laws
     digest: str
 
+    @property
+    def has_plug_ins(self) -> bool:
+        return self.problem.has_plug_ins or not is_built_in(self.laws.family)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -32,6 +41,12 @@ class Job:
     id: str
     case: Case
     policy: Variant
+    # The fingerprint of its traced program, if it has plug-ins.
+    code: str = ""
+
+    @property
+    def has_plug_ins(self) -> bool:
+        return self.policy.has_plug_ins or self.case.has_plug_ins
 
 
 @dataclass(frozen=True)
@@ -47,18 +62,34 @@ class Suite:
     policies: list[Variant]
     jobs: list[Job]
     data_hashes: dict[str, str]
+    # None if it has no plug-ins.
+    reading: Reading | None
+
+    @contextlib.contextmanager
+    def on_host(self) -> Iterator[None]:
+        """For whatever may call its plug-ins, in any thread."""
+        with on_host(), within(self.reading):
+            yield
+
+
+def kinds_of_job() -> Callable[[Job], Hashable]:
+    """A function that is equal for jobs that differ in numbers alone, and so share a program."""
+    numbers: dict[Hashable, int] = {}
+    kinds: dict[int, int] = {}
+
+    def kind(tree: Any) -> int:
+        if id(tree) not in kinds:
+            kinds[id(tree)] = numbers.setdefault(stacking_key(tree), len(numbers))
+        return kinds[id(tree)]
+
+    return lambda job: (kind(job.policy.value), kind(job.case.laws), job.case.problem.key)
 
 
 def make_cases(
     setting: Setting[Any], problems: list[Variant], groups: list[list[Instance]], mistakes: Mistakes
 ) -> list[Case]:
     cases = []
-    codes = [code_digest(type(group[0].laws.family)) for group in groups]
-    digests = {
-        one.name: digest(one.name, one.laws, code)
-        for group, code in zip(groups, codes, strict=True)
-        for one in group
-    }
+    digests = {one.name: part_digest(one.name, one.laws) for group in groups for one in group}
     for problem in problems:
         for index, group in enumerate(groups):
             with mistakes.at(f"instances[{index}]"):
@@ -83,7 +114,7 @@ def _case(
 ) -> Case:
     bound = setting.bind(problem.value, laws, instance.arm_names)
     if bound is not problem.value:
-        problem = dataclasses.replace(problem, value=bound, digest=digest(bound, problem.code))
+        problem = dataclasses.replace(problem, value=bound, digest=part_digest(bound))
     return Case(instance, problem, laws, own + problem.digest)
 
 

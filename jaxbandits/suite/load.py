@@ -8,12 +8,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from jaxbandits.engine.code import code_digest
+from jaxbandits.engine.fingerprints import reading_now, within
+from jaxbandits.engine.policy import has_users_code, is_built_in
+from jaxbandits.engine.rollout import make_room
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.settings import SETTINGS
 from jaxbandits.settings.base import Setting
-from jaxbandits.suite.digests import digest
+from jaxbandits.suite.digests import digest, part_digest
 from jaxbandits.suite.files import plain, read_toml
+from jaxbandits.suite.identity import identified
 from jaxbandits.suite.instance import Context, Instance
 from jaxbandits.suite.instances import read_instances
 from jaxbandits.suite.jobs import Suite, make_cases, make_jobs
@@ -51,6 +54,11 @@ class _SuiteTable(_Runs):
 
 def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     """A suite from a file, a shipped suite's name, or a dictionary laid out like a file."""
+    return identified(read_suite(source, runs))
+
+
+def read_suite(source: SuiteSource, runs: int | None = None) -> Suite:
+    """As `load_suite`, for uses without rows: the ids of its jobs leave out users' code."""
     if runs is not None:
         parse(_Runs, {"runs": runs})
     if isinstance(source, Mapping):
@@ -80,13 +88,18 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     with mistakes.at(""):
         _check_together(setting, record, problems, groups, policies)
     mistakes.raise_any()
-    cases = make_cases(setting, problems, groups, mistakes)
+    reading, families = None, [group[0].laws.family for group in groups]
+    if any(one.has_plug_ins for one in problems + policies) or not all(map(is_built_in, families)):
+        make_room()
+        reading = reading_now()
     common = digest(setting.name, setting.revision, top.seed, record)
-    jobs = make_jobs(setting, cases, policies, record, common, mistakes)
+    with within(reading):
+        cases = make_cases(setting, problems, groups, mistakes)
+        jobs = make_jobs(setting, cases, policies, record, common, mistakes)
     mistakes.raise_any()
     return Suite(
         name, shown, table, setting, runs or top.runs, top.seed, record, cases, policies, jobs,
-        context.data_hashes,
+        context.data_hashes, reading,
     )  # fmt: skip
 
 
@@ -112,19 +125,17 @@ def _read_tables(
     with mistakes.at("problem"):
         for values, swept in expand(top.problem):
             parts = read_components(values, setting.components, context.folder)
-            lists = (part if isinstance(part, tuple) else (part,) for part in parts.values())
             functions = {
                 key: find_function(values[key], key, context.folder)
                 for key in setting.functions
                 if isinstance(values.get(key), str) or callable(values.get(key))
             }
-            own = [*(type(one) for part in lists for one in part), *functions.values()]
-            code = "".join(map(code_digest, own))
+            own = has_users_code((parts, functions))
             values = values | parts | functions
             problem = parse(setting.problem_type, values, also=("sweep",))
             setting.check_problem(problem, tuple(top.record))
-            problems.append(Variant(problem, "", swept, digest(problem, code), code))
-        if len({problem.digest for problem in problems}) < len(problems):
+            problems.append(Variant(problem, "", swept, part_digest(problem), own))
+        if len({problem.key for problem in problems}) < len(problems):
             raise InputError("sweep: gives the same problem twice; remove one")
     for index, table in enumerate(top.instances):
         with mistakes.at(f"instances[{index}]"):

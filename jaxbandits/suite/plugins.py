@@ -6,7 +6,10 @@ import functools
 import hashlib
 import importlib
 import inspect
+import os
+import site
 import sys
+import sysconfig
 import traceback
 import types
 import typing
@@ -14,12 +17,19 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jaxbandits.engine.code import LIBRARIES, user_file
+import pydantic
+
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.suite.mistakes import blaming
 
 Base = TypeVar("Base")
 
+LIBRARIES = (
+    *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+    str(Path(__file__).parents[1]) + os.sep,
+)
 # For each user's module that a suite has loaded: the hash of the source that is running.
 _loaded: dict[str, str] = {}
 
@@ -109,6 +119,12 @@ def _forget_outdated(name: str, folder: Path) -> None:
         _loaded.clear()
 
 
+def user_file(module: Any) -> Path | None:
+    """The module's file, unless it belongs to Python, an installed package or jaxbandits."""
+    path = getattr(module, "__file__", None)
+    return Path(path) if isinstance(path, str) and not path.startswith(LIBRARIES) else None
+
+
 def _file_hash(path: Path | None) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path and path.is_file() else ""
 
@@ -134,8 +150,9 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
         raise InputError(f"cannot read the field types of {cls.__name__}: {error}") from None
 
     def default(field: dataclasses.Field[Any]) -> Any:
+        # Made anew for each suite, since a factory may read variables that change.
         if field.default_factory is not dataclasses.MISSING:
-            return field.default_factory()
+            return pydantic.Field(default_factory=field.default_factory)
         return ... if field.default is dataclasses.MISSING else field.default
 
     fields = dataclasses.fields(cls)

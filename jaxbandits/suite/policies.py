@@ -2,19 +2,24 @@
 
 import dataclasses
 import functools
+import types
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import jax
+import jaxtyping
+import numpy as np
 import pydantic
 
 from jaxbandits.arms.families import FEATURES
 from jaxbandits.arms.stats import KEPT
-from jaxbandits.engine.code import code_digest
+from jaxbandits.engine.policy import has_users_code
 from jaxbandits.errors import InputError, suggest
+from jaxbandits.kernels.tables import with_tables
 from jaxbandits.settings.base import Component, Setting
-from jaxbandits.suite.digests import digest
+from jaxbandits.suite.digests import part_digest
 from jaxbandits.suite.mistakes import blaming
 from jaxbandits.suite.plugins import find_class, parameters
 from jaxbandits.suite.sweeps import Variant, expand
@@ -31,14 +36,14 @@ def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> l
     label = table.get("label", name if isinstance(name, str) else cls.__name__)
     if not isinstance(label, str) or not label.strip():
         raise InputError(f"label: should be some text, not {label!r}")
-    code = code_digest(cls)
     _check_declarations(cls, table)
     variants = []
     for values, swept in expand({k: v for k, v in table.items() if k not in ("name", "label")}):
-        policy = build(cls, values, also=("name", "label", "sweep"))
+        policy = with_tables(build(cls, values, also=("name", "label", "sweep")))
         # A parameter left unset adds nothing, so that new optional ones orphan no results.
         given = {key: value for key, value in vars(policy).items() if value is not None}
-        variants.append(Variant(policy, label, swept, digest(cls.__name__, given, code), code))
+        own = part_digest(cls.__name__, given)
+        variants.append(Variant(policy, label, swept, own, has_users_code(policy)))
     return variants
 
 
@@ -100,19 +105,42 @@ def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:
         raise InputError(str(error)) from None
 
 
+class _Fields(Spec):
+    model_config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+
+
 @functools.cache
 def _model(cls: type) -> type[Spec]:
     fields: dict[str, Any] = {}
     for name, (hint, default) in parameters(cls).items():
         # TOML has lists, not tuples.
         lax = typing.get_origin(hint) is tuple or hint is tuple
-        fields[name] = (hint, pydantic.Field(default, strict=False) if lax else default)
+        fields[name] = (Annotated[hint, pydantic.Field(strict=False)] if lax else hint, default)
+        if _takes_array(hint):
+            fields[name] = (Annotated[Any, pydantic.AfterValidator(_as_array)], default)
         if hint is float and type(default) is int:
             fields[name] = (hint, float(default))
     try:
-        return pydantic.create_model(cls.__name__, __base__=Spec, **fields)
+        return pydantic.create_model(cls.__name__, __base__=_Fields, **fields)
     except (pydantic.PydanticUserError, NameError):
         raise InputError(
-            f"the fields of {cls.__name__} should be numbers, strings, booleans or tuples of them, "
-            "with names that do not start with an underscore"
+            f"the fields of {cls.__name__} should have types such as float, str, jax.Array or a "
+            "class, and names that do not start with an underscore"
         ) from None
+
+
+def _takes_array(hint: Any) -> bool:
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        return any(map(_takes_array, typing.get_args(hint)))
+    hint = typing.get_origin(hint) or hint
+    arrays = (np.ndarray, jaxtyping.AbstractArray)
+    return hint is jax.Array or (isinstance(hint, type) and issubclass(hint, arrays))
+
+
+def _as_array(value: Any) -> Any:
+    """A suite gives an array as a list. A number stays one, so that a sweep shares its blocks."""
+    if value is None or isinstance(value, float | jax.Array):
+        return value
+    if (array := np.array(value)).dtype.kind not in "biuf":
+        raise ValueError("should be an array of numbers")
+    return array

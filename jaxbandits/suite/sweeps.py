@@ -22,8 +22,12 @@ class Variant:
     name: str
     swept: dict[str, Shown]
     digest: str
-    # The fingerprint of any code of the user's in it.
-    code: str = ""
+    has_plug_ins: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Tells it from the rest of its sweep. A digest leaves out users' code."""
+        return self.digest, self.label if self.has_plug_ins else ""
 
     @property
     def label(self) -> str:
@@ -87,5 +91,5 @@ def as_text(value: Any) -> str:
     if type(value) is float and value >= 1e7 and float(f"{value:g}") == value:
         return f"{value:g}"
     if callable(value):
-        return str(getattr(value, "__name__", value))
+        return getattr(value, "__name__", type(value).__name__)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -120,6 +120,9 @@ class BatchedEpisode(Episode, WithSpares):
     def done(self, state: State) -> Array:
         return state.epoch >= len(self.batches)
 
+    def progress(self, state: State) -> Array:
+        return state.epoch / len(self.batches)
+
     def result(self, state: State) -> dict[str, Array]:
         data, goal = self.known(state), self.goal
         scores = call(self.policy, type(self.policy).recommend, state.policy, data)

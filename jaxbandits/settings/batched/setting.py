@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import Laws
 from jaxbandits.arms.padding import pad, padded_arms
-from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck, luck_of
+from jaxbandits.engine.fingerprints import program_fingerprint
 from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.policy import is_built_in, promises
-from jaxbandits.engine.rollout import roll_out
+from jaxbandits.engine.rollout import episode_fingerprint, roll_out
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import in_float64
 from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial, check_resolution
 from jaxbandits.settings.batched.bounds import uniform_regret
 from jaxbandits.settings.batched.constraints import CONSTRAINTS, Constraint, Counted
@@ -96,11 +98,10 @@ class Batched(Setting[BatchedProblem]):
         check_size(problem, laws.arms, timed=True)
         luck = luck_of(np.zeros((2, 1), np.uint32), np.zeros(1))
         episode = self.trial(POLICIES["uniform"](), stack([laws], [1]), problem, luck, ()).episode
-        code = "".join(code_digest(type(one)) for one in (problem.objective, *own) if one)
         try:
-            faulty = roll_out(episode, 1, code, draft=True)["faulty"].any()
+            faulty = roll_out(episode, 1, episode_fingerprint(episode), draft=True)["faulty"].any()
         except Exception:
-            return  # compiling the suite reports it, with its place in the user's code
+            return  # tracing the suite reports it, with its place in the user's code
         if faulty:
             raise InputError(f"problem.constraints: {unmet(problem.constraints)}")
 
@@ -179,6 +180,14 @@ class Batched(Setting[BatchedProblem]):
             np.int32(laws.arms) if padded else None,
         )
         return Trial(episode, lambda result: score(means, goal, result))
+
+    def scoring_fingerprint(self, laws: Laws, problem: BatchedProblem) -> str:
+        if problem.objective is None or is_built_in(problem.objective):
+            return ""
+        columns = [problem.metric_count] * (problem.metric_count > 1)
+        means = np.zeros((laws.arms, *([len(problem.segments)] if problem.segments else columns)))
+        with in_float64():
+            return program_fingerprint(jax.value_and_grad(problem.objective.value), means)
 
     def bounds(self, cases: Sequence[tuple[Any, BatchedProblem]]) -> list[dict[str, Any]]:
         return [{"uniform_simple_regret": uniform_regret(*case)} for case in cases]

@@ -20,6 +20,9 @@ class AdaptiveEpisode(Episode):
     def done(self, state: Position) -> Array:
         return state.time >= self.bandit.horizon
 
+    def progress(self, state: Position) -> Array:
+        return state.time / self.bandit.horizon
+
     def result(self, state: Position) -> dict[str, Array]:
         bandit, policy = self.bandit, self.bandit.policy
         named = call(

@@ -78,6 +78,11 @@ class PhaseEpisode(Episode):
     def done(self, state: State) -> Array:
         return state.phase >= self.phases
 
+    def progress(self, state: State) -> Array:
+        pulls, keep, _ = self.schedule.values
+        survivors = jnp.append(self.real, keep[:-1])
+        return state.arms.pulls[:, 0].sum() / (jnp.diff(pulls, prepend=0) * survivors).sum()
+
     def result(self, state: State) -> dict[str, Array]:
         active, total, pulls, watched = state.arms
         result = {

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.tables import without_tables
 from jaxbandits.settings.budget.policy import Phase, PhasePolicy
 
 
@@ -32,10 +34,10 @@ def schedule_of(policy: PhasePolicy, arms: int, budget: int) -> Schedule:
             "a schedule serves a whole block of runs, so its float parameters must be declared "
             "with equinox.field(static=True)"
         )
-    return _schedule(policy, arms, budget)
+    # A user's schedule may read variables that have changed since.
+    return (_known if is_built_in(policy) else _schedule)(without_tables(policy), arms, budget)
 
 
-@functools.lru_cache(maxsize=256)
 def _schedule(policy: PhasePolicy, arms: int, budget: int) -> Schedule:
     phases = np.array([Phase(*phase) for phase in policy.schedule(arms, budget)])
     if phases.dtype.kind != "i" or not len(phases):
@@ -51,3 +53,6 @@ def _schedule(policy: PhasePolicy, arms: int, budget: int) -> Schedule:
     if (spent := schedule.spent(arms)) > budget:
         raise InputError(f"its schedule spends {spent:,} pulls, of a budget of {budget:,}")
     return schedule
+
+
+_known = functools.lru_cache(maxsize=256)(_schedule)

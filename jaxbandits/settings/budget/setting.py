@@ -152,6 +152,9 @@ class FixedBudget(Setting[BudgetProblem]):
 
         return Trial(episode, score)
 
+    def host_values(self, policy: BudgetPolicy, laws: Laws, problem: BudgetProblem) -> Any:
+        return isinstance(policy, PhasePolicy) and schedule_of(policy, laws.arms, problem.budget)
+
     def bounds(self, cases: Sequence[tuple[Any, BudgetProblem]]) -> list[dict[str, Any]]:
         distinct = {id(laws): laws for laws, _ in cases}
         rows = {key: dict.fromkeys(self.bound_columns) for key in distinct}

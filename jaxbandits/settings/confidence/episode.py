@@ -88,6 +88,9 @@ class ConfidenceEpisode(UnevenEpisode):
     def finished(self, state: State) -> Array:
         return state.finished
 
+    def spent(self, state: State) -> Array:
+        return state.position.time / self.bandit.horizon
+
     def result(self, state: State) -> dict[str, Array]:
         bandit, at = self.bandit, state.position
         rng = Stream(bandit.policy_key, at.time)

@@ -14,7 +14,7 @@ from jaxbandits.arms.families import Family
 from jaxbandits.arms.padding import HOPELESS, padded_arms
 from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.options import compiler_options
-from jaxbandits.engine.policy import promises
+from jaxbandits.engine.policy import has_users_code, promises
 from jaxbandits.engine.stacks import alike
 from jaxbandits.kernels.arrays import each_run
 from jaxbandits.kernels.host import in_float64
@@ -37,8 +37,6 @@ class Truth(eqx.Module):
     question: Question
     family: Family
     means: Any
-    # Tells apart versions of a user's code, which must each be compiled.
-    code: str = ""
     # Atoms and their probabilities, for the best arm among any laws on [0, 1].
     law: tuple[Any, Any] | None = None
 
@@ -47,16 +45,14 @@ class Truth(eqx.Module):
         return type(self.question) is BestArm and self.law is None
 
     def with_spares(self) -> "Truth":
-        if self.code or self.has_frontier or not promises(self.question, "pads"):
+        if has_users_code(self) or self.has_frontier or not promises(self.question, "pads"):
             return self
         arms = np.arange(padded_arms(len(self.means)))
         family, means, law = jax.tree.map(
             lambda values: values.take(arms, axis=-1, mode="clip"),
             (self.family, self.means, self.law),
         )
-        return Truth(
-            self.question, family, np.where(arms < len(self.means), means, HOPELESS), "", law
-        )
+        return Truth(self.question, family, np.where(arms < len(self.means), means, HOPELESS), law)
 
     def alternatives(self, weights: Array) -> Alternatives:
         answer = self.question.answer(self.means)
@@ -128,7 +124,7 @@ def _solve(truth: Truth) -> Bracket:
         return solve(truth.alternatives, truth.means, _STEPS, _GAP)
 
     # A user's code is written for one instance.
-    return each_run(one, truth) if truth.code else one(truth)
+    return each_run(one, truth) if has_users_code(truth) else one(truth)
 
 
 def _cuts(truth: Truth, weights: Array) -> Array:

@@ -10,7 +10,6 @@ from jaxbandits.arms.bounded import Bounded, BoundedLaws
 from jaxbandits.arms.families import Exponential, Gaussian
 from jaxbandits.arms.laws import Laws
 from jaxbandits.arms.padding import pad, padded_arms
-from jaxbandits.engine.code import code_digest
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import one_lane, stack
 from jaxbandits.engine.policy import is_built_in, promises
@@ -207,8 +206,7 @@ def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:
     law = None
     if nonparametric and isinstance(laws, BoundedLaws) and isinstance(question, BestArm):
         law = laws.unit_laws()
-    code = code_digest(type(question)) + code_digest(type(laws.family))
-    return Truth(question, standard.family, (laws.means - origin) / unit, code, law)
+    return Truth(question, standard.family, (laws.means - origin) / unit, law)
 
 
 def _oracle_weights(faced: Any, problem: ConfidenceProblem) -> np.ndarray:

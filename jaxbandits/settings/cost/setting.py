@@ -54,16 +54,13 @@ class CostAware(Setting[CostProblem]):
         _TEST.check_problem(problem.as_test(problem.population), record)
 
     def fit(self, laws: Laws, problem: CostProblem) -> Laws:
-        sample = _TEST.fit(laws, problem.as_test())
-        if isinstance(laws, DrawnLaws):
-            if problem.after is not None and not callable(problem.after):
-                raise InputError(
-                    "problem.after: cannot be a list where each run draws its means, since the "
-                    "best arm alone must be free to deploy; give a function of the means, or `cost`"
-                )
-            keys = np.arange(2 * _DRAWS_CHECKED, dtype=np.uint32).reshape(2, -1)
-            sample = stack([laws], [_DRAWS_CHECKED]).realise(keys)
-        problem.costs(sample)
+        _TEST.fit(laws, problem.as_test())
+        if isinstance(laws, DrawnLaws) and not (problem.after is None or callable(problem.after)):
+            raise InputError(
+                "problem.after: cannot be a list where each run draws its means, since the "
+                "best arm alone must be free to deploy; give a function of the means, or `cost`"
+            )
+        problem.costs(_sample(laws))
         return laws
 
     def check(self, policy: SamplingRule, laws: Laws, problem: CostProblem) -> None:
@@ -120,6 +117,11 @@ class CostAware(Setting[CostProblem]):
 
         return Trial(dataclasses.replace(episode, test=own), score)
 
+    def host_values(self, policy: SamplingRule, laws: Laws, problem: CostProblem) -> Any:
+        # The last bits of a user's function differ between processors.
+        fractions, exponents = np.frexp(problem.costs(_sample(laws)))
+        return fractions.astype(np.float32), exponents
+
     def bounds(self, cases: Sequence[tuple[Any, CostProblem]]) -> list[dict[str, Any]]:
         rows = [dict.fromkeys(self.bound_columns) for _ in cases]
         known = []
@@ -148,6 +150,14 @@ class CostAware(Setting[CostProblem]):
         curve = trace_frontier(laws)
         drawn = {name: curve[name].tolist() for name in ("beta", "length", "regret", "weights")}
         return drawn | {"best_arm": int(laws.means.argmax())}
+
+
+def _sample(laws: Laws) -> Laws:
+    """The laws, or some of those that runs would draw."""
+    if not isinstance(laws, DrawnLaws):
+        return laws
+    keys = np.arange(2 * _DRAWS_CHECKED, dtype=np.uint32).reshape(2, -1)
+    return stack([laws], [_DRAWS_CHECKED]).realise(keys)
 
 
 def has_frontier(laws: Laws) -> bool:

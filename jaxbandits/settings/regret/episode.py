@@ -36,5 +36,8 @@ class RegretEpisode(Episode):
     def done(self, state: State) -> Array:
         return state.position.time >= self.bandit.horizon
 
+    def progress(self, state: State) -> Array:
+        return state.position.time / self.bandit.horizon
+
     def result(self, state: State) -> dict[str, Array]:
         return state.position.result() | {"curve": state.curve}

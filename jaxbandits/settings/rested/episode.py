@@ -63,6 +63,9 @@ class RestedEpisode(UnevenEpisode):
     def finished(self, state: State) -> Array:
         return state.finished
 
+    def spent(self, state: State) -> Array:
+        return state.time / self.horizon
+
     def result(self, state: State) -> dict[str, Array]:
         named = call(self.policy, type(self.policy).recommend, state.policy, self._known(state))
         choice = named_arm(

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.families import Gaussian
-from jaxbandits.arms.laws import rounding_of
+from jaxbandits.arms.laws import Laws, rounding_of
 from jaxbandits.arms.learning import CurveLaws, PowerLaws
 from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Episode, Luck
@@ -143,6 +143,9 @@ class Rested(Setting[RestedProblem]):
             return Scores(columns | tracing.columns(result), {})
 
         return Trial(episode, score)
+
+    def host_values(self, policy: RestedPolicy, laws: Laws, problem: RestedProblem) -> Any:
+        return isinstance(policy, PhasePolicy) and schedule_of(policy, laws.arms, problem.horizon)
 
     def bounds(self, cases: Sequence[tuple[Any, RestedProblem]]) -> list[dict[str, Any]]:
         rows = []
