@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxprs_in_params
+from jax.extend.core import Literal, jaxprs_in_params
 
 # The sizes of the arguments on which a callback is tried.
 _CALLBACK_SCALES = (1, 30, 1000, 10**6)
@@ -52,17 +52,23 @@ def program_fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
     # A new function each time, or JAX would not trace it again.
     traced = jax.jit(lambda *given: function(*given), keep_unused=True).trace(*arguments)
     found = hashlib.sha256(traced.lower(lowering_platforms=("cpu",)).as_text().encode())
-    for step in _steps(traced.jaxpr.jaxpr):
-        if "callback" in step.params and step.outvars:
-            found.update(b"".join(_answers(step)))
+    for values in _unwritten(traced.jaxpr):
+        found.update(values)
     return found.hexdigest()
 
 
-def _steps(jaxpr: Any) -> Iterator[Any]:
+def _unwritten(jaxpr: Any) -> Iterator[bytes]:
+    """What a program's text may leave out: large constants, and what its callbacks do."""
+    operands = [*(one for step in jaxpr.eqns for one in step.invars), *jaxpr.outvars]
+    literals = [one.val for one in operands if isinstance(one, Literal) and one.aval.shape]
+    for constant in [*getattr(jaxpr, "consts", ()), *literals]:
+        is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+        yield np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
     for step in jaxpr.eqns:
-        yield step
+        if "callback" in step.params and step.outvars:
+            yield from _answers(step)
         for inner in jaxprs_in_params(step.params):
-            yield from _steps(inner)
+            yield from _unwritten(inner)
 
 
 def _answers(callback: Any) -> Iterator[bytes]:

@@ -70,11 +70,13 @@ def shifted(seed):
         (stats.norm, lambda t: OUTSIDE["value"].ppf(0.9)),
         (lambda x: argparse.Namespace(c=x), lambda t: OUTSIDE["value"].c),
         (shifted, lambda t: jnp.asarray(OUTSIDE["value"])[t.astype(int)]),
+        (shifted, lambda t: jax.jit(lambda n: jnp.asarray(OUTSIDE["value"])[n])(t.astype(int))),
+        (jax.random.key, lambda t: jax.random.uniform(OUTSIDE["value"])),
         (float, jitted_weight),
         (float, lambda t: jax.lax.fori_loop(0, 2, loop_body, 0.0)),
         (float, through_a_callback),
     ],
-    ids=["schedule", "network", "law", "namespace", "array", "jit", "loop", "callback"],
+    ids="schedule network law namespace array inner_array key jit loop callback".split(),  # noqa: SIM905
 )
 def test_a_policys_id_follows_whatever_it_reads(make, weight):
     suite, found = reading(weight), []
