@@ -4,7 +4,7 @@ import base64
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jinja2
@@ -13,8 +13,8 @@ import pyarrow as pa
 import tomli_w
 
 from jaxbandits.analysis import exports, floors
-from jaxbandits.analysis.figures import exhibits
-from jaxbandits.analysis.figures.style import STYLE, Picture, rendered
+from jaxbandits.analysis.figures import MOST_PANELS, exhibits
+from jaxbandits.analysis.figures.style import STYLE, Omission, Picture, rendered
 from jaxbandits.analysis.formats import (
     FEW_PANELS,
     Listing,
@@ -27,53 +27,68 @@ from jaxbandits.analysis.latex import as_latex
 from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
 from jaxbandits.analysis.verdict import verdict
+from jaxbandits.errors import InputError, suggest
 from jaxbandits.store.files import replacing, write_parquet, write_text
 from jaxbandits.store.folder import Folder
 
-# Past these a page is no longer read, and a figure takes half a second. The CSV has everything.
-_MOST_FIGURES, _MOST_TABLES = 36, 60
+# Of more than `MOST_PANELS` tables, these are shown. The CSV has everything.
+_SOME_TABLES = 60
 
 
-def report(folder: str | os.PathLike[str]) -> Results:
-    """Writes summary.parquet, curves.parquet, figures/, tables/ and report.html from the runs."""
-    results = Results(folder)
+def report(
+    folder: str | os.PathLike[str], *, draw: Sequence[str] = (), draw_all: bool = False
+) -> Results:
+    """Writes summary.parquet, curves.parquet, figures/, tables/ and report.html from the runs.
+
+    Args:
+        folder: A results folder.
+        draw: Groups of instances to draw at full size, where there are too many for all to be.
+        draw_all: Whether to have every figure and table, however many there are.
+    """
+    results, draw = Results(folder), [draw] if isinstance(draw, str) else draw
+    groups = dict.fromkeys(one["group"] for one in results.manifest["instances"])
+    for name in draw:
+        if name not in groups:
+            raise InputError(f"draw: there is no group {name!r}; {suggest(name, groups)}")
     tables = {results.folder.summary: results.summary}
     if not results.curves.empty:
         tables[results.folder.curves] = results.curves
     for path, table in tables.items():
         write_parquet(path, pa.Table.from_pandas(table, preserve_index=False))
     with mpl.rc_context(STYLE):
-        shown = list(_within_limit(exhibits(results)))
-        figures = _write_figures(results.folder, shown)
+        items = _write_figures(results.folder, exhibits(results, draw, draw_all))
     digests = [*standings_table(results), *sweep_tables(results)]
-    boards = list(itertools.islice(leaderboard_tables(results), _MOST_TABLES))
-    others = [one for one in shown if isinstance(one, Listing)]
+    boards = _boards(results, draw_all)
+    others = [one["listing"] for one in items if "listing" in one]
     for suffix, text in (
         ("csv", exports.as_csv(results.leaderboard)),
         ("md", exports.as_markdown([*digests, *boards, *others])),
         ("tex", as_latex([*digests, *boards, *others])),
     ):
         write_text(results.folder.leaderboard(suffix), text)
-    write_text(results.report_path, _page(results, digests, boards, figures))
+    write_text(results.report_path, _page(results, digests, boards, items))
     return results
 
 
-def _within_limit(shown: Iterator[Picture | Listing]) -> Iterator[Picture | Listing]:
-    count = 0
-    for one in shown:
-        yield one
-        count += isinstance(one, Picture)
-        if count == _MOST_FIGURES:
-            return
+def _boards(results: Results, every: bool) -> list[Listing]:
+    count = len(results.leaderboard.drop_duplicates(PANEL))
+    if every or count <= MOST_PANELS:
+        return list(leaderboard_tables(results))
+    *boards, last = itertools.islice(leaderboard_tables(results), _SOME_TABLES)
+    caption = (
+        f"These are the first {_SOME_TABLES} of {count:,} tables. leaderboard.csv has them all, "
+        "and `jaxbandits report DIR --draw-all` lists them here."
+    )
+    return [*boards, last._replace(caption=caption)]
 
 
-def _write_figures(folder: Folder, shown: list[Picture | Listing]) -> list[Any]:
+def _write_figures(folder: Folder, shown: Iterable[Picture | Listing | Omission]) -> list[Any]:
     """Returns what the page shows."""
     folder.forget_figures()
     entries, items = list[dict[str, str]](), list[Any]()
     for one in shown:
-        if isinstance(one, Listing):
-            items.append({"listing": one})
+        if not isinstance(one, Picture):
+            items.append({"listing" if isinstance(one, Listing) else "omission": one})
             continue
         stem = exports.file_stem(len(entries) + 1, one.title or one.caption)
         files = rendered(one.figure)
@@ -100,7 +115,9 @@ def _page(results: Results, digests: list[Listing], boards: list[Listing], items
     )
     manifest, board = results.manifest, results.leaderboard
     suite = tomli_w.dumps(_without_nulls(manifest["suite"]) | {"runs": manifest["runs"]})
-    folded = len(boards) > FEW_PANELS
+    folded, omissions = len(boards) > FEW_PANELS, dict[str, list[str]]()
+    for text, title in (one["omission"] for one in items if "omission" in one):
+        omissions.setdefault(text, []).extend(filter(None, [title]))
     return templates.get_template("report.html").render(
         manifest=manifest,
         setting=spoken(manifest["setting"]),
@@ -115,8 +132,8 @@ def _page(results: Results, digests: list[Listing], boards: list[Listing], items
         bound=board["floor_ratio"].notna().any() and floors.NAMES[manifest["setting"]],
         several=(board["instances"] > 1).any(),
         models=any(one["built_in"] == "equal_shares" for one in manifest["policies"]),
-        items=items,
-        most_figures=sum("url" in item for item in items) == _MOST_FIGURES and _MOST_FIGURES,
+        items=[one for one in items if "omission" not in one],
+        omissions=omissions,
         suite=suite,
         suite_url=_data_url("application/toml", suite.encode()),
         seconds=sum(one.get("simulate_cpu_seconds", 0) for one in manifest["timings"]),

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from itertools import islice
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -36,16 +36,13 @@ def print_results(results: "Results") -> None:
 
     shown = 0
     sweeps = list(sweep_tables(results)) if len(results.leaderboard) > _MOST_ROWS else []
-    for title, table, _ in [
-        *standings_table(results),
-        *(sweeps or islice(leaderboard_tables(results), _MOST_ROWS)),
-    ]:
+    for title, table, _ in chain(standings_table(results), sweeps or leaderboard_tables(results)):
         if shown >= _MOST_ROWS:
-            print("The report has the other tables.")
+            print("The other tables are in tables/leaderboard.csv.")
             break
         print_table(title, table.head(_MOST_ROWS))
         if len(table) > _MOST_ROWS:
-            print(f"The report has all {len(table):,} rows.")
+            print(f"These are {_MOST_ROWS} of {len(table):,} rows; tables/leaderboard.csv has all.")
         shown += len(table)
     if sweeps:
         print(STARS)

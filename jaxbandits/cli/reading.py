@@ -14,9 +14,18 @@ commands = typer.Typer()
 
 
 @commands.command()
-def report(folder: FolderArgument) -> None:
+def report(
+    folder: FolderArgument,
+    draw: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A group of instances to draw at full size. Repeatable."),
+    ] = None,
+    draw_all: Annotated[
+        bool, typer.Option("--draw-all", help="Have every figure and table, however many.")
+    ] = False,
+) -> None:
     """Write the summary and the report from what a results folder holds."""
-    print_results(jaxbandits.report(folder))
+    print_results(jaxbandits.report(folder, draw=draw or (), draw_all=draw_all))
 
 
 @commands.command()

@@ -21,7 +21,7 @@ from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Case, Suite
 from jaxbandits.suite.plugins import describe_failure
 
-_MOST_SKETCHES, _MOST_SHOWN = 24, 100
+_MOST_SKETCHES, _MOST_SHOWN = 40, 100
 _PACKAGES = (
     "jaxbandits",
     "jax",

@@ -1,12 +1,13 @@
 """Figures for a fixed budget."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbandits.analysis.decay import with_budgets
+from jaxbandits.analysis.figures.captions import with_intervals
 from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_sweep, ranking, sweeps
 from jaxbandits.analysis.figures.style import Looks, Panel, Picture, add_legend, new_figure
 from jaxbandits.analysis.formats import Listing, cell, spans
@@ -20,25 +21,25 @@ _RATES = {
     "rate_ceiling": ("ceiling for any policy", (12, 3)),
 }
 _GUARANTEES = {"uniform": "rate_uniform", "successive_rejects": "rate_successive_rejects"}
-_MOST_ROWS = 80
+_MOST_ROWS = 2000
 
 
 def budget_figures(panel: Panel) -> Iterator[Picture]:
-    if "budget" not in panel.results.manifest["problem_keys"]:
-        yield Picture(
-            ranking(panel, "error", logarithmic=True),
-            "The probability of error, with 95% intervals. Triangles are upper limits, where no "
-            "error was seen.",
-        )
+    yield ranking(panel, "error")
 
 
-def budget_overview(results: Results, looks: Looks) -> Iterator[Picture | Listing]:
+def budget_tables(results: Results) -> Iterator[Listing]:
+    if len(results.rates):
+        yield _rate_table(results, results.rates.head(_MOST_ROWS), with_budgets(results))
+    if len(results.monotonicity):
+        yield _monotonicity_table(results.monotonicity, results.summary["instance"].nunique())
+
+
+def budget_overview(
+    results: Results, looks: Looks, groups: Collection[str] | None = None
+) -> Iterator[Picture]:
     rows = with_budgets(results)
-    if len(rates := results.rates.head(_MOST_ROWS)):
-        yield _rate_table(results, rates, rows)
-    if len(spread := results.monotonicity.head(_MOST_ROWS)):
-        yield _monotonicity_table(spread)
-    for title, board in sweeps(results, "budget"):
+    for title, board in sweeps(results, "budget", groups):
         own = rows[rows["group"] == board["group"].iloc[0]]
         own = own[own["problem"].isin(board["problem"])]
         bounds = own.iloc[0] if own["instance"].nunique() == 1 else None
@@ -49,22 +50,23 @@ def budget_overview(results: Results, looks: Looks) -> Iterator[Picture | Listin
 def _decay(board: pd.DataFrame, bounds: Any, rates: Any, looks: Looks, title: str) -> Picture:
     figure, axes = new_figure(max(4.2, 0.25 * (min(board["variant"].nunique(), MOST_POLICIES) + 5)))
     axes.set(yscale="log", xlabel="budget", ylabel="probability of error")
-    marks, labels = draw_sweep(axes, board, "budget", looks)
+    marks, variants, remarks = draw_sweep(axes, board, "budget", looks, "error")
+    board, labels = board[board["variant"].isin(variants)], list(variants)
     if bounds is not None:
         labels = [name + f", rate {cell(rates.get(name), 3)}" * (name in rates) for name in labels]
     least = board["mean"].where(board["mean"] > 0, board["high"]).min()
-    caption = "The probability of error against the budget, with 95% intervals."
-    caption += " Triangles are upper limits, where no error was seen." * (not board["mean"].all())
+    caption = "The probability of error against the budget"
+    caption = with_intervals(caption, board["low"][board["mean"] > 0]) + remarks
     budgets = np.linspace(0, board["budget"].max(), 200)
     for name, (label, dashes) in _RATES.items() if bounds is not None else ():
         if np.isfinite(bounds[name]):
             line = np.exp(np.maximum(-bounds[name] * budgets, -700))
             marks += axes.plot(budgets, line, color="#444444", dashes=dashes, linewidth=0.8)
             labels.append(label)
-    if len(labels) > board["variant"].nunique():
+    if len(labels) > len(variants):
         caption += (
-            " Thin lines are exp(-rate T), for the rates guaranteed to successive rejects and for "
-            "the ceilings. They bound the slope in the long run, not the level."
+            " Thin lines are exp(-rate T); a guarantee is that of successive rejects. They bound "
+            "the slope in the long run, not the level."
         )
     axes.set(xlim=(0, 1.03 * budgets[-1]), ylim=(least**1.05 / 2, 1.5))
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -98,11 +100,14 @@ def _rate_table(results: Results, rates: pd.DataFrame, rows: pd.DataFrame) -> Li
         "Fitted rates",
         pd.DataFrame(table),
         "The slope of -log(error) against the budget, which at a finite budget is above its limit. "
-        "The ceiling is the lowest of those that apply to the instance.",
+        "The ceiling is the lowest of those that apply to the instance. A policy needs two budgets "
+        "at which its error is measured well."
+        + f" These are {len(rates):,} of {len(results.rates):,} rows; Results.rates has all."
+        * (len(rates) < len(results.rates)),
     )
 
 
-def _monotonicity_table(spread: pd.DataFrame) -> Listing:
+def _monotonicity_table(spread: pd.DataFrame, instances: int) -> Listing:
     def those(rows: pd.DataFrame, chosen: "pd.Series[bool]") -> str:
         return "every policy" if chosen.all() else ", ".join(rows.loc[chosen, "variant"]) or "-"
 
@@ -119,5 +124,10 @@ def _monotonicity_table(spread: pd.DataFrame) -> Listing:
         f"Monotonicity at a budget of {spread['budget'].iloc[0]:,}",
         pd.DataFrame(table, columns=["instance", "strongly monotone", "only weakly", "neither"]),
         "A policy is weakly monotone if the worst of K arms gets at most 1 / K of the budget, and "
-        "strongly if the a-th best gets at most 1 / a.",
+        "strongly if the a-th best gets at most 1 / a."
+        + (
+            f" It covers {len(table)} of {instances:,} instances, since a folder records the gaps "
+            "of its first fixed ones alone. Results.pulls has the pulls on all."
+        )
+        * (len(table) < instances),
     )

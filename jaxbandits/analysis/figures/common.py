@@ -1,19 +1,19 @@
 """Figures that serve more than one setting."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
-from matplotlib.figure import Figure
 
+from jaxbandits.analysis.figures.captions import policies_shown, with_intervals
 from jaxbandits.analysis.figures.style import (
     Looks,
+    Omission,
     Panel,
     Picture,
     add_legend,
-    draw_point,
     marker,
     new_figure,
     short,
@@ -26,9 +26,11 @@ from jaxbandits.analysis.summaries import can_be_negative
 
 # More than this many cannot be told apart. The tables have them all.
 MOST_POLICIES = 20
+# A ranking names each policy on a line of its own, and so has room for more.
+_MOST_RANKED = 60
 _WIDEST_LINEAR = 20
 _NARROW_TICKS, _WIDE_TICKS = (1, 1.05, 1.1, 1.2, 1.5, 2, 3), (1, 1.5, 2, 3, 5, 10, 20, 50, 100)
-_LEAST_PROFILED, _MOST_PROFILES = 5, 3
+_LEAST_PROFILED = 5
 
 
 def drawn_variants(panel: Panel) -> list[str]:
@@ -39,80 +41,139 @@ def axis_label(panel: Panel, metric: str) -> str:
     return spoken(metric) + " (noise units)" * bool((panel.summary["unit"] != 1).any())
 
 
-def ranking(panel: Panel, metric: str, *, logarithmic: bool = False) -> Figure:
-    """Each policy's mean and interval, the best on top, and the lower bound if there is one."""
-    rows = panel.leaderboard.head(MOST_POLICIES)
+def of_panel(panel: Panel) -> str:
+    """What a figure of the `drawn_variants` averages over and leaves out."""
+    return averaged(panel.leaderboard) + policies_shown(
+        len(drawn_variants(panel)), len(panel.leaderboard)
+    )
+
+
+def averaged(board: pd.DataFrame) -> str:
+    count = board["instances"].max()
+    return f" Means are over {count:,} instances." * int(count > 1)
+
+
+def unsketched(panel: Panel, what: str) -> Iterator[Omission]:
+    if panel.instance and not panel.sketch:
+        yield Omission(
+            f"{what}, which a folder records only for the first instances of a suite, if they are "
+            "fixed and have at most 100 arms. Run such an instance in a suite of its own."
+        )
+
+
+def _unseen(rows: pd.DataFrame, metric: str) -> "pd.Series[bool]":
+    return (rows["mean"] == 0) & (metric == "error")
+
+
+def triangles(rows: pd.DataFrame, metric: str) -> str:
+    """Explains those of these rows of a leaderboard."""
+    limits = " Open triangles are upper limits, where no error was seen."
+    cut = " Open triangles had runs cut off at max_pulls: their means lie further right."
+    return limits * bool(_unseen(rows, metric).any()) + cut * bool(np.isinf(rows["high"]).any())
+
+
+def draw_ranking(
+    axes: Any, rows: pd.DataFrame, places: Any, looks: Looks, metric: str, size: float = 25
+) -> None:
+    """Rows of a leaderboard as points with intervals, at these heights."""
+    mean, low, high = (rows[key].to_numpy() for key in ("mean", "low", "high"))
+    styles, places = [looks[name] for name in rows["variant"]], np.asarray(places)
+    colours = np.array([look["color"] for look in styles])
+    cut, unseen = np.isinf(high), _unseen(rows, metric).to_numpy()
+    shapes = np.select([cut, unseen], [">", "<"], list(map(marker, styles)))
+    for shape in np.unique(shapes):
+        own = shapes == shape
+        faces = "none" if shape in "<>" else colours[own]
+        across = np.where(unseen, high, mean)[own]
+        axes.scatter(across, places[own], size, marker=shape, fc=faces, ec=colours[own], zorder=3)
+    known = ~cut & ~unseen & ~np.isnan(low)
+    axes.hlines(places[known], low[known], high[known], colours[known], linewidth=1)
+
+
+def ranking(panel: Panel, metric: str, *, floor: bool = False) -> Picture:
+    """Each policy's mean and interval, the least on top; with `floor`, the lower bound too."""
+    rows = panel.leaderboard.head(_MOST_RANKED)
     figure, axes = new_figure(1.0 + 0.32 * len(rows))
-    axes.set_xscale("log" if logarithmic else "linear")
-    for place, row in enumerate(rows.itertuples()):
-        look = panel.looks[row.variant]
-        if np.isinf(row.high):
-            axes.plot(row.mean, place, ">", color=look["color"], fillstyle="none")
-        elif logarithmic and row.mean <= 0:
-            axes.plot(row.high, place, "<", color=look["color"], fillstyle="none")
-        else:
-            low = max(row.low, row.mean / 100) if logarithmic else row.low
-            draw_point(axes, (row.mean, low, row.high), (place,) * 3, look)
+    wide = metric == "error" or rows["mean"].max() > _WIDEST_LINEAR * rows["mean"].min() > 0
+    axes.set_xscale("log" if wide else "linear")
+    caption = "The probability of error" if metric == "error" else f"Mean {spoken(metric)}"
+    caption = with_intervals(
+        caption, rows["low"][np.isfinite(rows["high"]) & ~_unseen(rows, metric)]
+    )
+    drawn = rows.assign(low=_visible_low(rows)) if wide else rows
+    draw_ranking(axes, drawn, range(len(rows)), panel.looks, metric)
     axes.set_yticks(range(len(rows)), list(map(short, rows["variant"])))
     axes.set(xlabel=axis_label(panel, metric), ylim=(len(rows) - 0.4, -0.6))
-    return figure
+    if floor and (bound := rows["floor"].iloc[0]) > 0:
+        axes.axvline(bound, color="#444444", linestyle="--", linewidth=1)
+        name = NAMES[panel.results.manifest["setting"]]
+        caption += f" The dashed line, at {cell(bound)}, is {name}."
+    if floor and not wide:
+        axes.set_xlim(left=0)
+    caption += _shortened(rows) * bool(wide) + triangles(rows, metric) + averaged(rows)
+    return Picture(figure, caption + policies_shown(len(rows), len(panel.leaderboard)))
 
 
-def ranking_with_floor(panel: Panel, metric: str) -> Picture:
-    rows = panel.leaderboard.head(MOST_POLICIES)
-    wide = rows["mean"].max() > _WIDEST_LINEAR * rows["mean"].min() > 0
-    figure = ranking(panel, metric, logarithmic=wide)
-    caption = f"Mean {spoken(metric)}, with 95% intervals."
-    if (floor := rows["floor"].iloc[0]) > 0:
-        figure.axes[0].axvline(floor, color="#444444", linestyle="--", linewidth=1)
-        caption += (
-            f" The dashed line, at {cell(floor)}, is {NAMES[panel.results.manifest['setting']]}."
-        )
-    if not wide:
-        figure.axes[0].set_xlim(left=0)
-    if np.isinf(rows["high"]).any():
-        caption += " Open triangles had runs cut off at max_pulls: their means lie further right."
-    return Picture(figure, caption)
+def _visible_low(rows: pd.DataFrame) -> "pd.Series[float]":
+    """On a logarithmic axis, an interval that reaches nearly to 0 would flatten all the rest."""
+    return rows["low"].clip(lower=rows["mean"] / 100)
 
 
-def sweeps(results: Results, key: str) -> Iterator[tuple[str, pd.DataFrame]]:
+def _shortened(rows: pd.DataFrame) -> str:
+    cut = (_visible_low(rows) > rows["low"]).any()
+    return " Intervals are drawn down to a hundredth of the mean; some reach lower." * bool(cut)
+
+
+def sweeps(
+    results: Results, key: str, groups: Collection[str] | None
+) -> Iterator[tuple[str, pd.DataFrame]]:
     """The leaderboard's rows along a swept key: a title and rows for each group and other key."""
     if key not in results.manifest["problem_keys"]:
         return
     others = [name for name in results.manifest["problem_keys"] if name != key]
     values = results.summary[["problem", key, *others]].drop_duplicates("problem")
-    board = results.leaderboard.merge(values)
+    board = among(results.leaderboard, groups).merge(values)
     for (group, *rest), rows in board.groupby(["group", *others], sort=False):
         if rows[key].nunique() > 1:
             named = ", ".join(f"{name}={value}" for name, value in zip(others, rest, strict=True))
             yield panel_title(group, named), rows.sort_values(key, kind="stable")
 
 
+def among(rows: pd.DataFrame, groups: Collection[str] | None) -> pd.DataFrame:
+    return rows if groups is None else rows[rows["group"].isin(groups)]
+
+
 def draw_sweep(
-    axes: Any, board: pd.DataFrame, key: str, looks: Looks, *, limits: bool = True
-) -> tuple[list[Any], list[str]]:
-    """Each policy's mean along a key. With `limits`, a mean of zero is drawn as its upper limit."""
-    last = board[board[key] == board[key].max()]
-    marks, variants = [], list(last["variant"].head(MOST_POLICIES))[::-1]
+    axes: Any, board: pd.DataFrame, key: str, looks: Looks, metric: str
+) -> tuple[list[Any], list[str], str]:
+    """Each policy's mean along a key: lines and labels for a legend, and the caption's remarks."""
+    ranked = board.sort_values(key, ascending=False, kind="stable")["variant"].unique()
+    marks, variants = [], list(ranked[:MOST_POLICIES])[::-1]
+    board, logarithmic = board[board["variant"].isin(variants)], axes.get_yscale() == "log"
     for variant in variants:
         own, look = board[board["variant"] == variant], looks[variant]
-        unseen = own[(own["mean"] == 0) & limits]
+        unseen = own[_unseen(own, metric)]
         own = own.drop(unseen.index)
         marks += axes.plot(own[key], own["mean"], marker=marker(look), markersize=4, **look)
-        low = (
-            np.maximum(own["low"], own["mean"] / 100) if axes.get_yscale() == "log" else own["low"]
-        )
+        low = _visible_low(own) if logarithmic else own["low"]
         axes.vlines(own[key], low, own["high"], color=look["color"], linewidth=1)
         axes.plot(unseen[key], unseen["high"], "v", color=look["color"], fillstyle="none")
-    return marks, variants
+    remarks = _shortened(board) * logarithmic + triangles(board, metric) + averaged(board)
+    return marks, variants, remarks + policies_shown(len(variants), len(ranked))
 
 
-def profiles(results: Results, looks: Looks) -> Iterator[Picture]:
-    """One for each of the first problems, where there are instances enough."""
+def profiles(results: Results, looks: Looks, most: float) -> Iterator[Picture | Omission]:
+    """One for each problem, where there are instances enough."""
     if results.summary["instance"].nunique() < _LEAST_PROFILED or len(looks) < 2:
         return
     problems = results.profile.groupby("problem", sort=False)
-    for problem in results.summary["problem"].unique()[-_MOST_PROFILES:]:
+    if problems.ngroups > most:
+        yield Omission(
+            f"The performance profiles of the {problems.ngroups:,} problems. "
+            "`jaxbandits report DIR --draw-all` draws them."
+        )
+        return
+    for problem in results.summary["problem"].unique():
         if problem not in problems.groups:
             continue
         steps = problems.get_group(problem)
@@ -141,12 +202,20 @@ def profiles(results: Results, looks: Looks) -> Iterator[Picture]:
         axes.minorticks_off()
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         add_legend(axes, lines, variants)
-        yield Picture(
-            figure,
+        caption = (
             "The performance profile: the share of instances on which a policy is within each "
-            "factor of the best. Higher is better.",
-            panel_title("All instances", problem),
+            "factor of the best. Higher is better."
         )
+        if (furthest := steps.loc[steps["variant"].isin(variants), "factor"].max()) > reach:
+            caption += f" The axis stops at {reach:.3g}, and the factors reach {cell(furthest, 3)}."
+        caption += policies_shown(len(variants), steps["variant"].nunique())
+        ran = results.summary.loc[results.summary["problem"] == problem, "variant"].unique()
+        if absent := [name for name in ran if name not in set(steps["variant"].unique())]:
+            caption += (
+                f" There is no line for {', '.join(absent)}: on each instance, runs were cut off "
+                "or the best mean is not above 0."
+            )
+        yield Picture(figure, caption, panel_title("All instances", problem))
 
 
 def draw_curves(axes: Any, panel: Panel, metric: str) -> tuple[list[Any], list[str]]:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib import ticker
 
-from jaxbandits.analysis.figures.common import drawn_variants, ranking_with_floor
+from jaxbandits.analysis.figures.captions import out_of_view, with_intervals
+from jaxbandits.analysis.figures.common import drawn_variants, of_panel, ranking, unsketched
 from jaxbandits.analysis.figures.style import (
+    Omission,
     Panel,
     Picture,
     add_legend,
@@ -19,8 +21,10 @@ from jaxbandits.analysis.figures.style import (
 _MOST_RIVALS = 6
 
 
-def cost_figures(panel: Panel) -> Iterator[Picture]:
-    yield ranking_with_floor(panel, "total_cost")
+def cost_figures(panel: Panel) -> Iterator[Picture | Omission]:
+    yield ranking(panel, "total_cost", floor=True)
+    if np.isfinite(panel.bounds["beta"].astype(float)).any():
+        yield from unsketched(panel, "The frontier and the limiting proportions")
     scale = math.log(panel.problem["population"])
     finished = set(panel.summary.loc[panel.summary["stopped_mean"] == 1, "variant"])
     variants = [name for name in drawn_variants(panel) if name in finished]
@@ -50,11 +54,15 @@ def _proportions(panel: Panel, curve: dict[str, Any], variants: list[str]) -> Pi
     add_legend(axes, [*lines, *points.values()], [*map(panel.arm_name, rivals), *points])
     axes.set(xlim=(0, 1), yscale="log", xlabel="exploitation rate β", ylabel="share of pulls")
     axes.yaxis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:g}%"))
-    return Picture(
-        figure,
-        "The rivals' limiting proportions against the best arm's. Points are the top-two Thompson "
-        "policies' simulated shares, with 95% intervals that are mostly smaller than the points.",
-    )
+    caption = "The rivals' limiting proportions against the best arm's."
+    if len(rivals) < weights.shape[1] - 1:
+        caption += f" It has the {len(rivals)} of {weights.shape[1] - 1} rivals that get the most."
+    if points:
+        margins = [pulls[name].margin for name in top_two]
+        caption += with_intervals(
+            " Points are top-two Thompson sampling's simulated shares", margins
+        )
+    return Picture(figure, caption + of_panel(panel) * bool(points))
 
 
 def _frontier(panel: Panel, curve: dict[str, Any], variants: list[str], scale: float) -> Picture:
@@ -71,15 +79,16 @@ def _frontier(panel: Panel, curve: dict[str, Any], variants: list[str], scale: f
             for metric in ("stopping_time", "regret")
         )
         marks.append(draw_point(axes, across, up, panel.looks[name]))
-    add_legend(axes, marks, ["frontier as T grows", "β too low to be of use", *variants])
+    labels = ["frontier as T grows", "β too low to be of use", *variants]
+    add_legend(axes, marks, labels)
     top = max(2 * regret[efficient].max(), 1.5 * rows["regret_mean"].median() / scale)
     axes.set(xscale="log", ylim=(0, 1.1 * top), xlabel="length / log T", ylabel="regret / log T")
     longest = max(30 * length.min(), 1.2 * rows["stopping_time_mean"].max() / scale)
     axes.set_xlim(0.8 * length.min(), longest)
-    return Picture(
-        figure,
-        "Regret against the experiment's length. Points are the policies that stopped in every "
-        "run, with 95% intervals, and lie beyond the limit by the threshold's excess over log T."
-        + " Some are above the top of the axis."
-        * bool(rows["regret_mean"].max() > 1.1 * top * scale),
+    caption = "Regret against the experiment's length. The line is the limit as T grows."
+    caption += with_intervals(
+        " Points are the policies that stopped in every run", rows["regret_low"]
     )
+    if others := [name for name in drawn_variants(panel) if name not in variants]:
+        caption += f" That leaves out {', '.join(others)}."
+    return Picture(figure, caption + out_of_view(axes, marks[2:], variants) + of_panel(panel))

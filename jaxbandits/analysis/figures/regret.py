@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxbandits.analysis.figures.common import draw_curves, drawn_variants, ranking
+from jaxbandits.analysis.figures.captions import out_of_view, with_intervals
+from jaxbandits.analysis.figures.common import draw_curves, drawn_variants, of_panel, ranking
 from jaxbandits.analysis.figures.style import Panel, Picture, add_legend, new_figure
 
 # The axis stops at this multiple of the median policy, so that linear regret flattens nothing.
@@ -14,8 +15,8 @@ _HEADROOM = 3.0
 def regret_figures(panel: Panel) -> Iterator[Picture]:
     figure, axes = new_figure(max(4.2, 0.25 * len(drawn_variants(panel))))
     lines, labels = draw_curves(axes, panel, "regret")
-    caption = "Mean regret over time, with 95% intervals."
-    final, floors = panel.leaderboard["mean"], panel.bounds["lai_robbins"]
+    rows, floors = panel.leaderboard.head(len(labels)), panel.bounds["lai_robbins"]
+    caption = with_intervals("Mean regret over time", rows["low"]) + of_panel(panel)
     if len(floors) and np.isfinite(floors).all():
         times = np.unique(panel.curves["time"])
         lines += axes.plot(
@@ -31,12 +32,14 @@ def regret_figures(panel: Panel) -> Iterator[Picture]:
             "It bounds the slope in the long run, so a policy may lie below it at this horizon, "
             "far below if arms nearly tie."
         )
-    top = min(final.max(), _HEADROOM * final.median())
-    if top < final.max():
-        caption += " The axis stops short of the worst policies."
-    axes.set(xscale="log", xlabel="pulls", ylim=(0, 1.08 * top or 1))
+    tops = np.fmax(rows["mean"], rows["high"])
+    top = 1.05 * min(tops.max(), _HEADROOM * tops.median() or np.inf) or 1
+    axes.set(xscale="log", xlabel="pulls", ylim=(0, top))
+    caption += out_of_view(axes, lines, labels)
+    if clipped := rows.loc[(rows["mean"] <= top) & (top < rows["high"]), "variant"].tolist():
+        caption += f" The band runs off the top for {', '.join(clipped)}."
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
     add_legend(axes, lines, labels)
     yield Picture(figure, caption)
-    yield Picture(ranking(panel, "regret"), "Mean regret at the horizon, with 95% intervals.")
+    yield ranking(panel, "regret")

@@ -1,16 +1,25 @@
 """Figures for rested bandits."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 
-from jaxbandits.analysis.figures.common import MOST_POLICIES, draw_sweep, drawn_variants, sweeps
+from jaxbandits.analysis.figures.captions import with_intervals
+from jaxbandits.analysis.figures.common import (
+    MOST_POLICIES,
+    draw_sweep,
+    drawn_variants,
+    of_panel,
+    sweeps,
+    unsketched,
+)
 from jaxbandits.analysis.figures.style import (
     COLOURS,
     GREY,
     Looks,
+    Omission,
     Panel,
     Picture,
     add_legend,
@@ -27,18 +36,23 @@ _NAMED_CURVES, _MOST_DROPPERS = 4, 3
 _DROPPERS = ("rest_sure", "successive_halving", "r_sr", "rest_etc", "successive_rejects")
 
 
-def rested_overview(results: Results, looks: Looks) -> Iterator[Picture]:
+def rested_overview(
+    results: Results, looks: Looks, groups: Collection[str] | None = None
+) -> Iterator[Picture]:
     known = with_bounds(results.summary, results.bounds, results.manifest)
-    for title, board in sweeps(results, "horizon"):
+    for title, board in sweeps(results, "horizon", groups):
         figure, axes = new_figure(max(4.0, 0.25 * min(board["variant"].nunique(), MOST_POLICIES)))
-        caption = "Mean regret against the horizon, with 95% intervals."
-        board = board[board.groupby("variant")["mean"].transform("any")]
-        if board.empty:
-            continue
+        caption = with_intervals("Mean regret against the horizon", board["low"])
+        regrets = board.groupby("variant")["mean"].transform("any")
+        if regrets.any() and not regrets.all():
+            perfect = ", ".join(board.loc[~regrets, "variant"].unique())
+            caption += f" It leaves out {perfect}, with no regret at any horizon."
+            board = board[regrets]
         axes.set(xscale="log", xlabel="horizon", ylabel="regret")
         if (board["mean"] > 0).all():
             axes.set_yscale("log")
-        marks, labels = draw_sweep(axes, board, "horizon", looks, limits=False)
+        marks, labels, remarks = draw_sweep(axes, board, "horizon", looks, "regret")
+        caption += remarks
         best = known[results.summary["group"] == board["group"].iloc[0]].groupby("horizon")
         if (best := best["etc_regret"].mean()).gt(0).all():
             marks += axes.plot(best.index, best, color="#444444", dashes=(5, 2), linewidth=0.8)
@@ -52,14 +66,15 @@ def rested_overview(results: Results, looks: Looks) -> Iterator[Picture]:
         yield Picture(figure, caption, title)
 
 
-def rested_figures(panel: Panel) -> Iterator[Picture]:
-    """For the longest horizon alone."""
+def rested_figures(panel: Panel) -> Iterator[Picture | Omission]:
+    """The curves are drawn once, up to the longest horizon."""
     if panel.problem["horizon"] == max(
         one["horizon"] for one in panel.results.manifest["problems"]
     ):
+        yield from unsketched(panel, "The learning curves")
         if panel.sketch:
             yield _curves(panel, panel.sketch)
-        yield _trade_off(panel)
+    yield _trade_off(panel)
 
 
 def _curves(panel: Panel, sketch: dict[str, Any]) -> Picture:
@@ -94,21 +109,25 @@ def _curves(panel: Panel, sketch: dict[str, Any]) -> Picture:
     add_legend(axes, marks, labels)
     caption = "The learning curves" + ", as mean test errors over the seeds" * sketch["measured"]
     caption += ". Those that end best are named." if len(losses.T) > _NAMED_CURVES else "."
-    caption += (
-        " Points mark each arm's mean pulls: where a policy dropped it, or left it at the end."
-        * bool(firsts)
-    )
+    if firsts:
+        caption += (
+            f" Points mark each arm's mean pulls under {', '.join(firsts[:_MOST_DROPPERS])}: where "
+            "it was dropped, or left at the end."
+        )
+    if losses.max() > (top := axes.get_ylim()[1]):
+        caption += f" The axis stops at {top:.3g}, and early losses reach {losses.max():.3g}."
     return Picture(figure, caption)
 
 
 def _trade_off(panel: Panel) -> Picture:
     variants = drawn_variants(panel)
-    rows = panel.summary.set_index("variant").loc[variants]
+    rows = panel.summary.groupby("variant").mean(numeric_only=True).loc[variants]
     figure, axes = new_figure(1.2 + 0.36 * len(rows))
-    places, bars = np.arange(len(rows)), []
+    places, bars, cut = np.arange(len(rows)), [], False
     longest = _HEADROOM * rows["regret_mean"].abs().median() or np.inf
     for offset, column, colour in ((-0.2, "wrong_arm", COLOURS[-1]), (0.2, "exploration", GREY)):
         values = rows[f"{column}_regret_mean"]
+        cut |= bool((values > longest).any())
         bars.append(axes.barh(places + offset, values.clip(upper=longest), 0.38, color=colour))
         axes.bar_label(bars[-1], [f"{value:.2g}" for value in values], padding=3, fontsize=8)
     axes.set_yticks(places, list(map(short, variants)))
@@ -116,8 +135,6 @@ def _trade_off(panel: Panel) -> Picture:
     axes.margins(x=0.1)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6))
     add_legend(axes, bars, ["naming the wrong arm", "pulls spent elsewhere"])
-    return Picture(
-        figure,
-        "The two parts of the mean regret. Exploring more trades one for the other."
-        + " The longest bars are cut short." * bool(rows["regret_mean"].max() > longest),
-    )
+    caption = "The two parts of the mean regret."
+    caption += f" Bars are cut short at {longest:.2g}; their labels have the whole." * cut
+    return Picture(figure, caption + of_panel(panel))

@@ -49,6 +49,13 @@ class Picture(NamedTuple):
     title: str = ""
 
 
+class Omission(NamedTuple):
+    """What is not drawn, and how to get it. The report lists the titles that share a text."""
+
+    text: str
+    title: str = ""
+
+
 @dataclass(frozen=True)
 class Panel:
     """The tables of one group of instances under one problem."""
