@@ -24,6 +24,15 @@ FEATURES = (
 )
 
 
+def blurred_lift(behind: Any, sigma: Any, blur: Any) -> Any:
+    """What to add to means that are centred on the best, so that 0 no longer gives the best away.
+
+    0 moves to the highest of the means less `blur` of their own sigmas. So quiet arms stay near
+    it, where float32 is finest, unless a noisy one is plainly better.
+    """
+    return (blur * sigma - behind).min(axis=0)
+
+
 class Family(eqx.Module):
     """A family of laws, indexed by their mean.
 

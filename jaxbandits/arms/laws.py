@@ -54,6 +54,11 @@ def rounding_of(means: np.ndarray) -> Any:
     return 8 * np.finfo(float).eps * np.abs(means).max(axis=0)
 
 
+def hidden_uniform(reward_key: np.ndarray, count: int = 1) -> np.ndarray:
+    """Uniforms for each run that are the same under every policy, and known to none."""
+    return host_uniforms(~reward_key, count)
+
+
 class Standard(NamedTuple):
     """Laws for the device. A reward r from them is `origin + unit * r` to the user."""
 

@@ -18,18 +18,29 @@ from jaxbandits.kernels.streams import Stream
 _BLOCK = 16
 # Up to this many comparisons, written out, beat a search.
 _LONGEST_NETWORK = 300
+# Of one table of points, which is compiled in.
+_MOST_COORDINATES = 2**22
+# Past this, Sobol points are slow to make and no better than random ones.
+_MOST_SOBOL_DIMENSIONS = 1000
+# Counting wins costs the square of the arms. For more independent arms, quadrature is quicker.
+_MOST_COUNTED = 500
+_KNOTS, _HALVINGS = 32, 24
 
 
-@functools.cache
+@functools.lru_cache(maxsize=16)
 def normal_points(
     dimensions: int, blocks: int, size: int
 ) -> Float[np.ndarray, "blocks dimensions size"]:
     """Scrambled Sobol points, mapped to standard normals. They are constants, not luck.
 
-    Wherever they are used, each also stands for its mirror image.
+    Wherever they are used, each also stands for its mirror image. Where so many blocks would not
+    fit in memory there are fewer, to be used again.
     """
     from scipy.stats import qmc  # slow to import, and most settings never come here
 
+    blocks = max(min(blocks, _MOST_COORDINATES // (dimensions * size)), 1)
+    if dimensions > _MOST_SOBOL_DIMENSIONS:
+        return np.random.default_rng(0).standard_normal((blocks, dimensions, size), np.float32)
     count = blocks * size
     uniforms = qmc.Sobol(dimensions, rng=0).random_base2((count - 1).bit_length())[:count]
     normals = special.ndtri(uniforms + 2.0**-31)
@@ -167,22 +178,63 @@ def log_probability_best(law: Normal, draws: int, rng: Stream) -> Float[Array, "
     An arm that wins at no point is not ruled out: each gets a fraction of a point, its chance of
     beating the leader. That ranks the outsiders, however far behind they are.
     """
-    # Random mirroring keeps the fixed points from favouring any arm.
-    flips = rng.bits(law.mean.shape) > jnp.uint32(2**31)
-    flips = flips if law.independent else flips[:, None]
-    law = Normal(law.mean - law.mean.max(axis=0), jnp.where(flips, -law.factor, law.factor))
-
-    def count(wins: Array, points: Array) -> tuple[Array, None]:
-        up, down = _winners(law.mean, law.deviations(points))
-        return wins + (up + down).sum(axis=1), None
-
-    blocks = normal_points(len(law.mean), -(-draws // (2 * _BLOCK)), _BLOCK)
-    wins, _ = lax.scan(count, jnp.zeros_like(law.mean), jnp.asarray(blocks))
+    law = Normal(law.mean - law.mean.max(axis=0), law.factor)
+    if law.independent and len(law.mean) > _MOST_COUNTED:
+        wins = draws * _chances_by_quadrature(law)
+    else:
+        wins = _wins(law, draws, rng)
     variance = law.contrast_variance(argmax(law.mean, rng.bits()))
     behind = -law.mean * lax.rsqrt(jnp.maximum(variance, 1e-30))
     log_tail = log_normal_tail(behind)
     log_wins = jnp.where(wins > 0, jnp.log(wins + jnp.exp(log_tail)), log_tail)
     return jax.nn.log_softmax(log_wins, axis=0)
+
+
+def _wins(law: Normal, draws: int, rng: Stream) -> Float[Array, "arms ..."]:
+    wanted = -(-draws // (2 * _BLOCK))
+    blocks = jnp.asarray(normal_points(len(law.mean), wanted, _BLOCK))
+    passes = -(-wanted // len(blocks))
+    blocks = blocks[: -(-wanted // passes)]
+
+    def one_pass(wins: Array, flips: Array) -> tuple[Array, None]:
+        flips = flips if law.independent else flips[:, None]
+        flipped = Normal(law.mean, jnp.where(flips, -law.factor, law.factor))
+
+        def count(wins: Array, points: Array) -> tuple[Array, None]:
+            up, down = _winners(law.mean, flipped.deviations(points))
+            return wins + (up + down).sum(axis=1), None
+
+        return lax.scan(count, wins, blocks)
+
+    # Random mirroring keeps the fixed points from favouring any arm, and makes each pass new.
+    flips = rng.bits((passes, *law.mean.shape)) > jnp.uint32(2**31)
+    return lax.scan(one_pass, jnp.zeros_like(law.mean), flips)[0]
+
+
+def _chances_by_quadrature(law: Normal) -> Float[Array, "arms ..."]:
+    """Each independent arm's probability of being the largest.
+
+    Knots are put at quantiles of the maximum. Its mass between two is shared in proportion to the
+    rise of each arm's log distribution function, which holds for narrow arms too.
+    """
+    mean, sd = law.mean[:, None], jnp.maximum(law.factor, 1e-30)[:, None]
+    chances = np.sin(np.pi / 2 * (np.arange(_KNOTS, dtype=np.float32) + 0.5) / _KNOTS) ** 2
+    wanted = leading(jnp.log(chances), law.mean)
+
+    def log_below(knots: Array) -> Array:
+        above = lax.erfc((knots[None] - mean) / (sd * math.sqrt(2))) / 2
+        return materialise(jnp.maximum(jnp.log1p(-above), -20))
+
+    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        past = log_below(middle).sum(axis=0) > wanted
+        return jnp.where(past, ends[0], middle), jnp.where(past, middle, ends[1])
+
+    low, high = ((mean + reach * sd).max(axis=0) + 0 * wanted for reach in (-5, 7))
+    knots = lax.fori_loop(0, _HALVINGS, halve, (low, high))[1]
+    logs = log_below(jnp.concatenate([low[:1], knots, jnp.full_like(low[:1], jnp.inf)]))
+    rise, mass = jnp.maximum(jnp.diff(logs, axis=1), 0), jnp.diff(jnp.exp(logs.sum(axis=0)), axis=0)
+    return (rise * (jnp.maximum(mass, 0) / (rise.sum(axis=0) + 1e-30))[None]).sum(axis=1)
 
 
 def log_normal_tail(z: Array) -> Array:

@@ -45,3 +45,22 @@ def test_selection_regret_matches_closed_forms():
     ten = selection_regret(np.zeros(10), np.ones(10), np.ones(10))
     np.testing.assert_allclose(ten, 1.538753 * (1 - 0.5**0.5), rtol=1e-6)
     assert selection_regret(np.ones(1), np.zeros(1), np.ones(1)) == 0
+
+
+def test_probability_best_of_many_independent_arms_matches_a_fine_integral():
+    rng = np.random.default_rng(0)
+    mean, sd = rng.normal(size=600) / 2, rng.uniform(0.3, 1, 600)
+    mean[0], sd[0] = 2.7, 1e-3
+    x = np.union1d(np.linspace(0, 8, 4000), np.linspace(2.69, 2.71, 400))[:, None]
+    others = stats.norm.logcdf(x, mean, sd)
+    density = np.exp(others.sum(axis=1, keepdims=True) - others) * stats.norm.pdf(x, mean, sd)
+    law = Normal(jnp.array(mean), jnp.array(sd))
+    found = np.exp(log_probability_best(law, 30_000, Stream(KEY, 0)))
+    np.testing.assert_allclose(found, np.trapezoid(density, x, axis=0), rtol=0.03, atol=2e-5)
+
+
+def test_tables_of_points_stay_small_and_are_used_again_with_new_signs(monkeypatch):
+    assert normal_points(25_000, 10_000, 8).nbytes < 2**25
+    monkeypatch.setattr("jaxbandits.solvers.maxima._MOST_COORDINATES", 40 * 16 * 4)
+    found = log_probability_best(Normal(jnp.zeros(40), jnp.eye(40)), 128_001, Stream(KEY, 0))
+    np.testing.assert_allclose(np.exp(found), 1 / 40, rtol=0.6)

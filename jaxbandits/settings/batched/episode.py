@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxbandits.arms.padding import WithSpares
 from jaxbandits.engine.episode import Either, Episode
@@ -58,6 +58,8 @@ class BatchedEpisode(Episode, WithSpares):
     goal: Goal | None = None
     delay: int = 0
     real: Int[Either, ""] | None = None
+    # For Bernoulli arms: where rewards are -1 or 0, so that rates near 1 keep their digits.
+    lowered: Bool[Either, " lanes"] | bool = False
 
     @property
     def arms(self) -> int:
@@ -66,6 +68,10 @@ class BatchedEpisode(Episode, WithSpares):
     @property
     def has_metrics(self) -> bool:
         return self.goal is not None and self.goal.mixing is not None
+
+    def _signed(self, means: Array) -> Array:
+        """Bernoulli means as the rates of the outcome that is counted, or back again."""
+        return jnp.where(self.lowered, -means, means)
 
     def start(self) -> State:
         means, limits = jnp.zeros_like(self.true_means), self.goal and self.goal.limits
@@ -149,7 +155,9 @@ class BatchedEpisode(Episode, WithSpares):
         rng, count = Stream(self.reward_key, epoch), jnp.maximum(units, 1).astype(jnp.float32)
         truth = self.true_means[epoch]
         if self.sigma is None:
-            mean = binomial(count, truth, rng.bits(truth.shape)) / count
+            bits = rng.bits(truth.shape)
+            counted = binomial(count, self._signed(truth), jnp.where(self.lowered, ~bits, bits))
+            mean = self._signed(counted / count)
         else:
             normal = rng.normal(truth.shape)
             if self.goal is not None and self.goal.correlation is not None:
@@ -169,8 +177,9 @@ class BatchedEpisode(Episode, WithSpares):
         if self.sigma is None:
             guess: Any = 0.5
             if self.prior_mean is not None and not (self.goal and self.goal.segments):
-                guess = self.mean_over_arms(self.prior_mean)
-            estimate = bernoulli_variance(units, means, jnp.clip(guess, 1e-6, 1 - 1e-6))
+                guess = self._signed(self.mean_over_arms(self.prior_mean))
+            guess = jnp.clip(guess, 1e-6, 1 - 1e-6)
+            estimate = bernoulli_variance(units, self._signed(means), guess)
             variance = jnp.broadcast_to(estimate, units.shape)
         else:
             latest = self.sigma[jnp.minimum(state.epoch, len(units) - 1)]

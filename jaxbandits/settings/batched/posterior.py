@@ -24,6 +24,8 @@ Matrix = Float[Array, "arms arms"]
 ByEpoch = Float[Array, "epochs arms"]
 
 _TINY = 1e-30
+# An arm with more than this part of an epoch's weight all but sets the epoch's level.
+_DOMINANT = 0.9
 
 
 class Independent(eqx.Module):
@@ -165,7 +167,8 @@ class Fit(NamedTuple):
         share = _shares(weight)
         with_mean = cross(transpose(share), self.covariance)
         of_mean = (with_mean * share).sum(axis=1, keepdims=True)
-        return diagonal(self.covariance)[None] - 2 * with_mean + of_mean
+        # A dominant arm's is all rounding, which its weight would magnify if it fell below 0.
+        return jnp.maximum(diagonal(self.covariance)[None] - 2 * with_mean + of_mean, 0)
 
 
 def _shares(weight: Array) -> Array:
@@ -173,7 +176,14 @@ def _shares(weight: Array) -> Array:
 
 
 def centred(values: Array, weight: Array) -> Array:
-    return values - (_shares(weight) * values).sum(axis=1, keepdims=True)
+    """`values` less their weighted mean over axis 1.
+
+    A dominant arm is nearer that mean than float32 can tell, and yet its distance times its
+    weight balances all the other arms'. So the mean is taken of the distances from that arm.
+    """
+    share = _shares(weight)
+    values -= materialise(jnp.where(share > _DOMINANT, values, 0).sum(axis=1, keepdims=True))
+    return values - (share * values).sum(axis=1, keepdims=True)
 
 
 def fit_effects(data: Experiment, prior_mean: Arms, prior_variance: Arms, drift: ByEpoch) -> Fit:

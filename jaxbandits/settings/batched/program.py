@@ -105,10 +105,9 @@ class Program:
 
     def solve(self, steps: int, count: int, floor: Any, learning_rate: Any) -> Shares:
         """The best split after `steps`, each on `count` points, with `floor` of it kept even."""
-        unit = self.unit
+        unit, points = self.unit, self.points(steps, count)
 
-        def value(shares: Shares, points: Array) -> Array:
-            return self.value(shares, points) / unit
+        def value(shares: Shares, step: Array) -> Array:
+            return self.value(shares, points[step % len(points)]) / unit
 
-        points = self.points(steps, count)
-        return ascend_within(self.region, value, self.even, floor, points, learning_rate)
+        return ascend_within(self.region, value, self.even, floor, jnp.arange(steps), learning_rate)

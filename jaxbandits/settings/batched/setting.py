@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxbandits.arms.epochs import EpochLaws, ReplayedExperiment
-from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import Laws
 from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Luck, luck_of
@@ -17,7 +16,7 @@ from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.engine.rollout import episode_fingerprint, roll_out
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import in_float64
-from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial, check_resolution
+from jaxbandits.settings.base import Column, Component, Cost, Setting, Trial
 from jaxbandits.settings.batched.bounds import uniform_regret
 from jaxbandits.settings.batched.constraints import CONSTRAINTS, Constraint, Counted
 from jaxbandits.settings.batched.episode import BatchedEpisode
@@ -27,9 +26,8 @@ from jaxbandits.settings.batched.objectives import OBJECTIVES, Cumulative, Mixed
 from jaxbandits.settings.batched.policies import POLICIES
 from jaxbandits.settings.batched.policy import BatchedPolicy, BayesianPolicy
 from jaxbandits.settings.batched.problem import BatchedProblem
+from jaxbandits.settings.batched.scales import check_scale, scale_for
 from jaxbandits.settings.batched.truth import fitted, metrics_of, realised, score
-
-_REACH = 1e6
 
 
 class Batched(Setting[BatchedProblem]):
@@ -65,7 +63,7 @@ class Batched(Setting[BatchedProblem]):
         "or in whole units that do not add up to the batch; or no split was found that meets a "
         "constraint of your own"
     )
-    revision = 2
+    revision = 3
 
     def check_problem(self, problem: BatchedProblem, record: tuple[str, ...]) -> None:
         if "total_regret" in record and not _counts_reward(problem):
@@ -106,13 +104,8 @@ class Batched(Setting[BatchedProblem]):
             raise InputError(f"problem.constraints: {unmet(problem.constraints)}")
 
     def check(self, policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> None:
-        for index, part in enumerate(metrics_of(laws)):
-            if isinstance(family := part.family, Gaussian):
-                noise = family.sigma.min() / problem.batches.max() ** 0.5
-                prior = problem.priors[index].mean if problem.priors else ()
-                means = part.typical_means()
-                check_resolution(_centred(policy, problem), means, noise, _REACH, prior)
         model = _model(policy, problem)
+        check_scale(policy, laws, problem, model)
         if model not in (None, "none") and problem.batches.max() == 1:
             raise InputError(
                 'a batch of one unit cannot tell its arm from its epoch; set time_effects = "none"'
@@ -145,14 +138,11 @@ class Batched(Setting[BatchedProblem]):
     ) -> Trial:
         means, sigma = realised(laws, problem, luck.instance)
         lanes, metrics = means.shape[-1], problem.metric_count
-        origin, unit = np.zeros((metrics, lanes)), np.ones((metrics, lanes))
-        if sigma is not None:
-            if _centred(policy, problem):
-                origin, unit = means[0].max(axis=0)[:metrics], sigma[0].max(axis=0)[:metrics]
-            sigma = sigma / unit
-        prior_mean = prior_sd = None
+        scale = scale_for(policy, problem, means, sigma, luck.rewards)
+        unit, prior_mean, prior_sd = scale.unit, None, None
+        sigma = None if sigma is None else sigma / unit
         if problem.priors:
-            prior_mean = (problem.prior_table("mean", laws.arms)[..., None] - origin) / unit
+            prior_mean = scale.of(problem.prior_table("mean", laws.arms)[..., None])
             prior_sd = problem.prior_table("sd", laws.arms)[..., None] / unit
         batches, goal, padded = problem.batches, None, _padded_arms(policy, laws, problem)
         width = padded or laws.arms
@@ -168,7 +158,7 @@ class Batched(Setting[BatchedProblem]):
         has_columns = metrics > 1 or bool(problem.segments)
         episode = BatchedEpisode(
             policy,
-            laid_out((means - origin) / unit, has_columns),
+            laid_out(scale.of(means), has_columns),
             laid_out(sigma, has_columns),
             np.broadcast_to(batches[:, None], (problem.epochs, lanes)),
             laid_out(prior_mean, metrics > 1),
@@ -178,6 +168,7 @@ class Batched(Setting[BatchedProblem]):
             goal,
             problem.delay or 0,
             np.int32(laws.arms) if padded else None,
+            sigma is None and scale.anchor[0] > 0,
         )
         return Trial(episode, lambda result: score(means, goal, result))
 
@@ -212,10 +203,6 @@ def _counts_reward(problem: BatchedProblem) -> bool:
         isinstance(objective, Mixed | Cumulative)
         or getattr(objective, "population", None) is not None
     )
-
-
-def _centred(policy: BatchedPolicy, problem: BatchedProblem) -> bool:
-    return promises(policy, "unit_free") and not has_plug_ins(problem)
 
 
 def _padded_arms(policy: BatchedPolicy, laws: Laws, problem: BatchedProblem) -> int | None:

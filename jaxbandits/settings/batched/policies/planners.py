@@ -76,13 +76,13 @@ class RHO(BayesianPolicy):
         unit = jnp.sqrt(data.mean_over_arms(belief.variance))
         mean = data.masked(belief.mean, HOPELESS)
         behind, even = mean - mean.max(axis=0), data.all_arms / data.size
-
-        def value(shares: Array, points: Array) -> Array:
-            law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
-            return expected_maximum(Normal(behind, law.factor), points) / unit
-
         points = jnp.asarray(normal_points(data.arms, self.steps, count))
-        return ascend(value, even, self.spread_equally, points, self.learning_rate)
+
+        def value(shares: Array, step: Array) -> Array:
+            law = belief.forecast(jnp.maximum(shares, 1e-12) * precision, epochs)
+            return expected_maximum(Normal(behind, law.factor), points[step % len(points)]) / unit
+
+        return ascend(value, even, self.spread_equally, jnp.arange(self.steps), self.learning_rate)
 
 
 class Myopic(RHO):

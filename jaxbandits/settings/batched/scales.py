@@ -1,0 +1,105 @@
+"""The scale on which a batched run sees its rewards, and whether float32 resolves them there."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbandits.arms.families import Gaussian, blurred_lift
+from jaxbandits.arms.laws import Laws, hidden_uniform, rounding_of
+from jaxbandits.engine.policy import is_built_in, promises
+from jaxbandits.errors import InputError
+from jaxbandits.settings.batched.goals import has_plug_ins
+from jaxbandits.settings.batched.objectives import BestArm
+from jaxbandits.settings.batched.problem import BatchedProblem
+from jaxbandits.settings.batched.truth import metrics_of
+from jaxbandits.settings.resolution import (
+    REACH,
+    USE_UNIT_FREE,
+    Measurement,
+    check_range,
+    check_resolution,
+)
+
+# How far the origin may lie below the best mean, in standard errors of a whole batch.
+_BLUR = 256
+# Above this rate, built-in policies count failures, which float32 holds more finely.
+_NEAR_ONE = 15 / 16
+
+
+class Scale(NamedTuple):
+    """A mean m reaches the policy as (m - anchor) / unit + lift. Arrays are [metrics, runs]."""
+
+    anchor: np.ndarray
+    unit: np.ndarray
+    lift: np.ndarray
+
+    def of(self, means: np.ndarray) -> np.ndarray:
+        return (means - self.anchor) / self.unit + self.lift
+
+
+def scale_for(
+    policy: Any, problem: BatchedProblem, means: np.ndarray, sigma: Any, key: np.ndarray
+) -> Scale:
+    """For true means and sigmas of shape [epochs, arms, columns, runs]."""
+    metrics = problem.metric_count
+    zeros = np.zeros((metrics, means.shape[-1]))
+    if sigma is None:
+        return Scale(zeros + _counts_failures(policy, problem, means[:, :, 0]), zeros + 1, zeros)
+    if not _is_centred(policy, problem):
+        return Scale(zeros, zeros + 1, zeros)
+    first, noise = means[0, :, :metrics], sigma[0, :, :metrics]
+    anchor, unit = first.max(axis=0), noise.max(axis=0)
+    blur = _BLUR / problem.batches.max() ** 0.5 * hidden_uniform(key, metrics)
+    return Scale(anchor, unit, blurred_lift((first - anchor) / unit, noise / unit, blur))
+
+
+def check_scale(policy: Any, laws: Laws, problem: BatchedProblem, model: str | None) -> None:
+    """`model` names the time effects of the posterior that runs keep, if they keep one."""
+    objective, batch = problem.objective, problem.batches.mean()
+    best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
+    for metric, part in enumerate(metrics_of(laws)):
+        means = part.typical_means()
+        means = means.reshape(len(means), -1, len(problem.segments or [0]))
+        prior = problem.priors[metric].mean if problem.priors else ()
+        if isinstance(part.family, Gaussian):
+            sigma = np.atleast_2d(part.family.sigma)[:, : means.shape[1], None]
+            origin, unit, fix = 0.0, 1.0, USE_UNIT_FREE
+            if _is_centred(policy, problem):
+                origin, unit = means[0, :, 0].max(), sigma[0].max()
+                fix = "bring the means, the prior's, or the sigmas closer together"
+            check_range(np.abs(np.append(means, prior) - origin) / unit, sigma / unit, fix)
+            if model not in (None, "none") and (problem.segments or problem.period):
+                _check_precisions(sigma)
+        else:
+            origin = float(_counts_failures(policy, problem, means[:, :, 0]))
+            sigma = np.sqrt(means * (1 - means))
+            prior = () if problem.segments else prior  # which is then of log-odds
+            fix = "use smaller batches, or rates that lie further apart"
+        noise = np.sqrt((sigma**2).min(axis=2).mean(axis=0) / batch)
+        sizes = np.abs(means - origin).max(axis=(0, 2))
+        if model:  # it takes every result from every other
+            sizes[:] = np.abs(np.append(means, prior) - origin).max() + noise.max()
+        average, tie = (means - origin).mean(axis=0), rounding_of(means.ravel())
+        compared = [average @ problem.segment_shares] if problem.segments else []
+        for column in (*compared, *average.T):
+            measured = Measurement(column, sizes, noise, problem.epochs, problem.epochs, tie=tie)
+            check_resolution(measured, fix, ranked=metric > 0 or not best_arm)
+
+
+def _check_precisions(sigma: np.ndarray) -> None:
+    """The model of segments and periods adds up all the arms' precisions."""
+    if (ratio := sigma.max() / sigma.min()) ** 2 > REACH:
+        raise InputError(
+            f"its sigmas differ {ratio:.3g} times, too much for float32 to model time effects with "
+            f'segments or a period; keep them within {REACH**0.5:.0f}, or set time_effects = "none"'
+        )
+
+
+def _is_centred(policy: Any, problem: BatchedProblem) -> bool:
+    return promises(policy, "unit_free") and not has_plug_ins(problem)
+
+
+def _counts_failures(policy: Any, problem: BatchedProblem, rates: np.ndarray) -> Any:
+    """Whether each run's rates, [epochs, arms, ...], arrive less 1. Log-odds need them whole."""
+    allowed = is_built_in(policy) and not has_plug_ins(problem) and not problem.segments
+    return allowed & (rates.max(axis=(0, 1)) > _NEAR_ONE)
