@@ -6,6 +6,22 @@ from typing import Any
 
 import jax
 
+from jaxbandits.errors import JaxbanditsError
+
+
+def require_devices() -> None:
+    """Comes before any use of JAX, whose own failure to start may say nothing."""
+    try:
+        jax.local_devices()
+    except (RuntimeError, AssertionError) as error:  # the latter if it is told to use absent GPUs
+        asked = jax.config.values["jax_platforms"]
+        which = f" for JAX_PLATFORMS={asked}" if asked else ""
+        cause = f" JAX says: {error}" if str(error) else ""
+        raise JaxbanditsError(
+            f"JAX finds no device{which}; set JAX_PLATFORMS=cpu, or use a machine that has the "
+            f"device and JAX's build for it.{cause}"
+        ) from None
+
 
 def on_host() -> contextlib.AbstractContextManager[Any]:
     """Keeps this thread's JAX on the CPU, rollouts aside."""

@@ -1,39 +1,80 @@
 """Keeping compiled code between commands. Only the command line turns this on."""
 
 import contextlib
+import functools
 import hashlib
+import logging
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import platformdirs
+from jax._src import compilation_cache
+
+from jaxbandits.store.files import discard
 
 _MOST_BYTES = 2**28
+# JAX's own functions that read and write an entry, and what they return without one.
+_ACCESSES = {"get_executable_and_time": (None, None), "put_executable_and_time": None}
+_log = logging.getLogger("jaxbandits")
 
 
 def keep_compiled_code() -> None:
     """Points JAX at a cache for this kind of processor, unless the user has chosen one."""
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        return
-    folder = platformdirs.user_cache_path("jaxbandits") / "compiled" / _processor()
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    if os.access(folder, os.W_OK):
-        _drop_unfinished(folder)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        folder = platformdirs.user_cache_path("jaxbandits") / "compiled" / _processor()
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not os.access(folder, os.W_OK):
+            return
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
+    if jax.config.values["jax_compilation_cache_max_size"] != -1:
+        _add_times_of_use()
+    # JAX never replaces a damaged entry, and has no public way to be told to.
+    for name, missed in _ACCESSES.items():
+        access = getattr(compilation_cache, name, None)
+        if access and not isinstance(access, functools.partial):
+            setattr(compilation_cache, name, functools.partial(_or_discard, access, missed))
 
 
-def _drop_unfinished(folder: Path) -> None:
-    """JAX writes an entry in place and then its time of use. A kill in between jams the cache."""
+def _folder() -> Path:
+    return Path(jax.config.values["jax_compilation_cache_dir"])
+
+
+def _or_discard(
+    access: Callable[..., Any], missed: Any, cache_key: str, *arguments: Any, **options: Any
+) -> Any:
+    """An entry that cannot be read or written whole is removed, so that JAX makes it again."""
+    try:
+        return access(cache_key, *arguments, **options)
+    except Exception as error:
+        if jax.config.values["jax_raise_persistent_cache_errors"]:
+            raise
+        discard(_folder() / f"{cache_key}-cache")
+        if isinstance(error, OSError):
+            _warn_once(_folder(), error.strerror or type(error).__name__)
+        return missed
+
+
+@functools.cache
+def _warn_once(folder: Path, cause: str) -> None:
+    _log.warning("%s: cannot keep compiled code (%s), so commands start more slowly", folder, cause)
+
+
+def _add_times_of_use() -> None:
+    """JAX writes an entry and then its time of use. Without that, it can add no other entry."""
     with contextlib.suppress(OSError):
-        names = {path.name for path in folder.iterdir()}
+        names = {path.name for path in _folder().iterdir()}
         for name in names:
-            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
-                (folder / name).unlink()
+            used = name.removesuffix("cache") + "atime"
+            if name.endswith("-cache") and used not in names:
+                (_folder() / used).touch()
 
 
 def _processor() -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from jaxbandits.engine.fingerprints import Reading, within
 from jaxbandits.engine.policy import Policy, promises
 from jaxbandits.errors import InputError, PolicyError
+from jaxbandits.kernels.host import require_devices
 from jaxbandits.launch.chunks import make_groups
 from jaxbandits.launch.workers import compile_groups, simulate
 from jaxbandits.settings import SETTINGS
@@ -36,6 +37,7 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
     if not settings:
         bases = " or ".join({one.policy_type.__name__: None for one in SETTINGS.values()})
         raise InputError(f"check_policy takes a subclass of {bases}, not {policy!r}")
+    require_devices()
     # The setting of the policy's nearest base comes first.
     with within(Reading()):
         for setting in sorted(settings, key=lambda one: policy.__mro__.index(one.policy_type)):

@@ -10,8 +10,6 @@ from typing import Any
 
 import jax
 
-from jaxbandits.errors import JaxbanditsError
-
 # A few blocks keep an accelerator busy while the host prepares and scores others.
 _BLOCKS_PER_ACCELERATOR = 4
 # The rest is left to compiled code, fragmentation and, on a CPU, everything else.
@@ -40,11 +38,7 @@ def worker_count() -> int:
 
 
 def describe_devices() -> dict[str, Any]:
-    try:
-        devices = jax.local_devices()
-    except (RuntimeError, AssertionError) as error:  # the latter if it is told to use absent GPUs
-        cause = str(error) or "none is of a kind that JAX_PLATFORMS names"
-        raise JaxbanditsError(f"JAX finds no device to use: {cause}") from None
+    devices = jax.local_devices()
     return {"kind": devices[0].device_kind, "count": len(devices), "cores": core_count()}
 
 

@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ import platformdirs
 from jaxbandits.errors import InputError, JaxbanditsError
 from jaxbandits.launch.request import FIXED_OPTIONS, Request
 from jaxbandits.launch.tasks import ReportTask, ShardTask, python_command
+from jaxbandits.store.files import writing_to
 from jaxbandits.store.folder import Folder
 
 # How often a shard is requeued at its time limit. Pre-emptions do not count, in jobs of over ten
@@ -92,7 +94,10 @@ class Queue:
                 f"{self._private.parent}: cannot be written ({error.strerror}); set XDG_STATE_HOME "
                 "to a folder of your own that the nodes share"
             ) from None
-        self._folder.logs.mkdir(exist_ok=True)
+        # A task that cannot open its log fails without a word.
+        with writing_to(self._folder.logs):
+            self._folder.logs.mkdir(exist_ok=True)
+            tempfile.TemporaryFile(dir=self._folder.logs).close()
         if self._logs != self._folder.logs:
             self._logs.symlink_to(self._folder.logs)
 
@@ -118,7 +123,11 @@ class Queue:
         hidden = dict.fromkeys(_interfering(parameters))
         try:
             # submitit prints what sbatch said, and the error has it too.
-            with _environment(hidden), contextlib.redirect_stderr(io.StringIO()):
+            with (
+                _environment(hidden),
+                contextlib.redirect_stderr(io.StringIO()),
+                writing_to(self._private),
+            ):
                 return executor.submit_array(tasks)[0].job_id.partition("_")[0]
         except errors.FailedJobError as error:
             raise InputError(f"Slurm refused the job: {error}") from None

@@ -56,6 +56,7 @@ class ShardTask:
     def _run(self) -> None:
         import jax
 
+        from jaxbandits.kernels.host import require_devices
         from jaxbandits.launch.cache import keep_compiled_code
         from jaxbandits.launch.records import make_layout
         from jaxbandits.launch.run import filled
@@ -64,6 +65,7 @@ class ShardTask:
         from jaxbandits.store.shards import Shard
         from jaxbandits.suite.load import load_suite
 
+        require_devices()
         keep_compiled_code()
         if self.needs_gpu and jax.default_backend() == "cpu":
             raise JaxbanditsError(

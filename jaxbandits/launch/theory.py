@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxbandits.arms.laws import StationaryLaws
 from jaxbandits.errors import InputError
-from jaxbandits.kernels.host import in_float64
+from jaxbandits.kernels.host import in_float64, require_devices
 from jaxbandits.settings.budget.rates import cramer_of
 from jaxbandits.settings.cost.setting import CostAware, has_frontier, trace_frontier
 from jaxbandits.suite.instance import Context
@@ -47,6 +47,7 @@ def l_inf(instance: Mapping[str, Any], levels: float | Sequence[float]) -> pd.Da
 
     `instance` is laid out like an `[[instances]]` table.
     """
+    require_devices()
     first, *others = read_instances(dict(instance), Context(Path.cwd(), 0))
     found = isinstance(first.laws, StationaryLaws) and not others and cramer_of(first.laws)
     if not found:

@@ -33,7 +33,8 @@ def adopt(folder: Folder, layout: Layout, parts: list[Part]) -> Path | None:
             part.curves_path.unlink(missing_ok=True)
         elif not fits(part, layout):
             rows = np.repeat(ours, [segment.size for segment in part.segments])
-            write_part(part.path, layout, kept, part.read(layout.results.names).filter(rows))
+            results = part.read(layout.results.names).filter(rows)
+            write_part(folder, part.path, layout, kept, results)
     return copy
 
 
@@ -46,6 +47,6 @@ def _copy_away(folder: Folder, parts: list[Part]) -> Path:
     files = [folder.manifest, folder.jobs, folder.bounds]
     files += [path for part in parts for path in (part.path, part.curves_path)]
     for file in filter(Path.exists, files):
-        with replacing(copy / file.relative_to(folder.path)) as target:
+        with replacing(copy / file.relative_to(folder.path), folder.staging) as target:
             shutil.copyfile(file, target)
     return copy

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from jaxbandits.errors import InputError
-from jaxbandits.store.files import UNREADABLE, read_parquet, write_text
+from jaxbandits.store.files import UNREADABLE, read_parquet, reading, write_text, writing_to
 
 FORMAT = 1
 # What every manifest has, and of which type.
@@ -60,6 +60,11 @@ class Folder:
         return self.path / ".writers"
 
     @property
+    def staging(self) -> Path:
+        """Where parts wait until they count, since other programs read all that is in `runs/`."""
+        return self.path / ".staging"
+
+    @property
     def logs(self) -> Path:
         return self.path / "slurm"
 
@@ -104,13 +109,16 @@ class Folder:
         """Removes what would no longer agree with the runs."""
         self.forget_figures()
         for outdated in self.derived:
-            outdated.unlink(missing_ok=True)
+            with writing_to(outdated.parent):
+                outdated.unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
-        if not self.manifest.is_file():
+        with reading(self.manifest):
+            content = self.manifest.read_bytes() if self.manifest.is_file() else None
+        if content is None:
             raise InputError(f"{self.path}: has no manifest.json, so it is not a results folder")
         try:
-            manifest = json.loads(self.manifest.read_bytes())
+            manifest = json.loads(content)
             version = int(manifest["format_version"])
             typed = (type(manifest[key]) is kind for kind, keys in _KEYS.items() for key in keys)
             if version <= FORMAT and not all(typed):

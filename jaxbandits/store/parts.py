@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxbandits.errors import InputError
-from jaxbandits.store.files import UNREADABLE, read_footer, read_parquet, write_parquet
+from jaxbandits.store.files import UNREADABLE, read_footer, read_parquet, reading, write_parquet
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.moments import segment_moments
@@ -60,7 +60,8 @@ def _damaged(path: Path, part: Path) -> InputError:
 def part_paths(folder: Folder) -> list[Path]:
     """Unlike `glob`, it fails if the folder cannot be read, rather than finding it empty."""
     try:
-        return sorted(path for path in folder.runs.iterdir() if path.name[0] not in "._")
+        with reading(folder.runs):
+            return sorted(path for path in folder.runs.iterdir() if path.name[0] not in "._")
     except FileNotFoundError:
         return []
 
@@ -71,6 +72,8 @@ def open_part(folder: Folder, path: Path) -> Part | None:
         metadata = read_footer(path)
         footer = json.loads(metadata.metadata[_FOOTER])
         segments, stamp = [Segment(*segment) for segment in footer["segments"]], footer["stamp"]
+    except InputError:
+        raise
     except _NOT_A_PART:
         if path.exists():
             raise _damaged(path, path) from None
@@ -112,9 +115,12 @@ def missing_runs(stored: Mapping[str, list[Segment]], wanted: Iterable[Segment])
     return missing
 
 
-def write_part(path: Path, layout: Layout, segments: Sequence[Segment], results: pa.Table) -> None:
+def write_part(
+    folder: Folder, path: Path, layout: Layout, segments: Sequence[Segment], results: pa.Table
+) -> None:
     footer = json.dumps({"segments": segments, "stamp": layout.stamp(segments)})
-    write_parquet(path, layout.rows(segments, results).replace_schema_metadata({_FOOTER: footer}))
+    rows = layout.rows(segments, results).replace_schema_metadata({_FOOTER: footer})
+    write_parquet(path, rows, folder.staging)
 
 
 def curve_moments(

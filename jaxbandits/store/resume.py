@@ -1,7 +1,6 @@
 """Running a suite into a folder that already has results: what is reused, and what is refused."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,19 @@ import pyarrow as pa
 from jaxbandits.errors import InputError
 from jaxbandits.store import presence
 from jaxbandits.store.adoption import adopt, fits
-from jaxbandits.store.files import NO_ROOM, no_room, write_parquet
+from jaxbandits.store.files import discard, write_parquet, writing_to
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout
 from jaxbandits.store.parts import Part, list_parts, stored_runs
 from jaxbandits.store.shards import Division, Shard, write_division
-from jaxbandits.store.writer import claims
+from jaxbandits.store.writer import claims, drop_stray_curves
 
 # What killed processes leave behind is removed at this age, in seconds. Marks of presence wait
 # longer, since a job that is only suspended needs its own.
-_LITTER = {".*.unfinished": 600, "*/.*.unfinished": 600, ".writers/*": 7 * 86_400}
+_LITTER = {".*.unfinished": 600, "*/.*.unfinished": 600, ".staging/*": 600}
+_LITTER |= {".writers/*": 7 * 86_400}
+# Version 0.3 left these among the parts, where other programs would read them.
+_AMONG_PARTS = ("runs/.*.claim", "runs/.*.unfinished", "curve-parts/.*.unfinished")
 
 
 class Tenancy:
@@ -64,13 +66,16 @@ class Tenancy:
         folder = self.folder
         with contextlib.ExitStack() as stack:
             with _refusing_unwritable(folder):
-                folder.writers.mkdir(parents=True, exist_ok=True)
-                turn = stack.enter_context(presence.turn(folder))
+                for own in (folder.writers, folder.staging):
+                    own.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(writing_to(folder.path))
+            # Ages are told by the clock that stamps the files.
+            now = stack.enter_context(presence.turn(folder)).stat().st_mtime
             # Another shard may have done this since the first look.
             if not self._is_settled():
                 self._look()
             if changing := not self._is_settled():
-                self._take_over(turn, tell)
+                self._take_over(tell)
             before = folder.read_manifest() if folder.manifest.exists() else {}
             if changing or before.get("runs") != self.manifest["runs"]:
                 folder.forget_report()
@@ -79,12 +84,12 @@ class Tenancy:
             write_parquet(folder.bounds, bounds)
             write_division(folder, division)
             yield
-        _sweep(folder)
+        _sweep(folder, now)
 
-    def _take_over(self, turn: Path, tell: Callable[[str], None]) -> None:
+    def _take_over(self, tell: Callable[[str], None]) -> None:
         # Without its mark and its claim, a writer that was only held up can add nothing more.
-        presence.dismiss_writers(self.folder, turn)
-        for claim in claims(self.folder):
+        presence.dismiss_writers(self.folder)
+        for claim in [*claims(self.folder), *_left_among_parts(self.folder)]:
             claim.unlink(missing_ok=True)
         if list_parts(self.folder, self.parts) != self.parts:
             self._look()
@@ -163,19 +168,29 @@ def _difference(
 
 @contextlib.contextmanager
 def _refusing_unwritable(folder: Folder) -> Iterator[None]:
+    """Short of a full disk, whatever keeps a folder from being made is a mistake in its name."""
     try:
-        yield
+        with writing_to(folder.path):
+            yield
     except OSError as error:
-        if error.errno in NO_ROOM:
-            raise no_room(error, folder.path) from None
+        if error.errno is None:
+            raise
         raise InputError(
             f"{folder.path}: cannot be written ({error.strerror}); choose another folder with --out"
         ) from None
 
 
-def _sweep(folder: Folder) -> None:
+def _left_among_parts(folder: Folder) -> list[Path]:
+    return [path for pattern in _AMONG_PARTS for path in folder.path.glob(pattern)]
+
+
+def _sweep(folder: Folder, now: float) -> None:
+    for path in _left_among_parts(folder):
+        discard(path)
+    with contextlib.suppress(OSError):
+        drop_stray_curves(folder)
     for pattern, age in _LITTER.items():
         for path in folder.path.glob(pattern):
             with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > age:
+                if now - path.stat().st_mtime > age:
                     path.unlink()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from jaxbandits.errors import InputError
 from jaxbandits.store.files import UNREADABLE, read_parquet, write_parquet
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Segment
@@ -44,7 +45,7 @@ def read_division(folder: Folder) -> Division:
     """The latest division into shards; empty if there is none. No result depends on it."""
     try:
         shards = read_parquet(folder.shards)["segments"].to_pylist()
-    except UNREADABLE:
+    except (*UNREADABLE, InputError):
         return []
     return [[Segment(**segment) for segment in shard] for shard in shards]
 

@@ -1,9 +1,11 @@
 """Adding runs to a folder that others may be adding to, without locks and never twice.
 
-A part goes in by four steps. It is written under a hidden name, as a *claim*. Every rival's claim
+A part goes in by four steps. It is written outside `runs/`, as a *claim*. Every rival's claim
 is deleted. The rivals' new parts are read, and if they hold any of its runs it starts over without
 those. Last, the claim is renamed, which fails if a rival has deleted it. Of two writers, the later
 to claim thus either stops the earlier or sees its part, however long either is held up.
+
+A part's curves go in just before it, once the claim is written.
 """
 
 import collections
@@ -19,7 +21,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from jaxbandits.errors import JaxbanditsError
-from jaxbandits.store.files import write_parquet
+from jaxbandits.store.files import discard, write_parquet, writing_to
 from jaxbandits.store.folder import Folder
 from jaxbandits.store.layout import Layout, Segment
 from jaxbandits.store.parts import Part, open_part, part_paths, write_part
@@ -31,6 +33,7 @@ _PART_ROWS, _PART_BYTES = 125_000, 2**26
 _PART_SHARE, _LEAST_SECONDS = 0.1, 5.0
 # The upper limit grows with the shards, since each makes files of its own.
 _SECONDS_PER_SHARD, _MOST_SECONDS = 5.0, (60.0, 300.0)
+_CLAIM = ".claim"
 
 
 class Piece(NamedTuple):
@@ -66,7 +69,18 @@ def part_seconds(elapsed: float, shards: int) -> float:
 
 
 def claims(folder: Folder) -> list[Path]:
-    return list(folder.runs.glob(".*.claim"))
+    """Unlike `glob`, it fails if the folder cannot be read, rather than finding it empty."""
+    return [path for path in folder.staging.iterdir() if path.suffix == _CLAIM]
+
+
+def drop_stray_curves(folder: Folder) -> None:
+    """Removes those whose part never came. Once its claim is deleted, it no longer can."""
+    parts = {path.name for path in part_paths(folder)}
+    for curves in folder.curve_parts.glob("part-*.parquet"):
+        if curves.name not in parts:
+            (folder.staging / curves.name).with_suffix(_CLAIM).unlink(missing_ok=True)
+            if not (folder.runs / curves.name).exists():
+                discard(curves)
 
 
 class PartWriter:
@@ -144,20 +158,26 @@ class PartWriter:
         return any(one.start < segment.stop and segment.start < one.stop for one in theirs)
 
     def _commit(self, pieces: list[Piece]) -> bool:
-        name = self.author.part_name()
-        claim, part = self.folder.runs / f".{name}.claim", self.folder.runs / f"{name}.parquet"
-        curves = self.folder.curve_parts / part.name
+        folder, name = self.folder, f"{self.author.part_name()}.parquet"
+        part, curves = folder.runs / name, folder.curve_parts / name
+        claim, waiting = ((folder.staging / name).with_suffix(end) for end in (_CLAIM, ".curves"))
         results = pa.concat_tables(piece.results for piece in pieces)
         try:
-            # The part comes last: until it is there, its curves count for nothing.
-            write_parquet(curves, pa.concat_tables(piece.curves for piece in pieces))
-            write_part(claim, self.layout, _joined(pieces), results)
-            for other in claims(self.folder):
-                if other != claim and self.author.is_rival(other):
-                    other.unlink(missing_ok=True)
+            write_parquet(waiting, pa.concat_tables(piece.curves for piece in pieces))
+            write_part(folder, claim, self.layout, _joined(pieces), results)
+            with writing_to(folder.staging):
+                for other in claims(folder):
+                    if other != claim and self.author.is_rival(other):
+                        other.unlink(missing_ok=True)
             if len(self._untaken(pieces)) < len(pieces):
                 return False
-            claim.rename(part)
+            # The part comes last: until it is there, its curves count for nothing.
+            with writing_to(folder.curve_parts):
+                folder.curve_parts.mkdir(exist_ok=True)
+                waiting.replace(curves)
+            with writing_to(folder.runs):
+                folder.runs.mkdir(exist_ok=True)
+                claim.rename(part)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ESTALE):
                 raise
@@ -166,10 +186,11 @@ class PartWriter:
             self._seen.add(part)
             return True
         finally:
-            claim.unlink(missing_ok=True)
+            discard(claim)
+            discard(waiting)
             # NFS can report that a rename failed when only its reply was lost.
             if not part.exists():
-                curves.unlink(missing_ok=True)
+                discard(curves)
 
 
 def _joined(pieces: list[Piece]) -> list[Segment]:

@@ -12,6 +12,7 @@ from jaxbandits.engine.fingerprints import reading_now, within
 from jaxbandits.engine.policy import has_users_code, is_built_in
 from jaxbandits.engine.rollout import make_room
 from jaxbandits.errors import InputError, suggest
+from jaxbandits.kernels.host import require_devices
 from jaxbandits.settings import SETTINGS
 from jaxbandits.settings.base import Setting
 from jaxbandits.suite.digests import digest, part_digest
@@ -59,6 +60,7 @@ def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
 
 def read_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     """As `load_suite`, for uses without rows: the ids of its jobs leave out users' code."""
+    require_devices()
     if runs is not None:
         parse(_Runs, {"runs": runs})
     if isinstance(source, Mapping):

@@ -61,7 +61,8 @@ def test_shards_devices_and_kills_give_the_same_rows_in_every_setting(run, tmp_p
         for kill in range(every_setting.KILLS):
             folder = root / f"{name}-{kill}"
             for mark in folder.glob(".writers/*"):
-                os.utime(mark, (0, 0))  # spares the wait for them to fall silent
+                mark.unlink()  # spares the wait for them to fall silent
+            assert all(path.suffix == ".parquet" for path in folder.glob("runs/*"))
             kept = sum(s.size for part in list_parts(Folder(folder)) for s in part.segments)
             cut_short += 0 < kept < len(alone[name].runs)
             timings = run(suite, folder).manifest["timings"]

@@ -1,11 +1,16 @@
 """Several writers in one folder, with no locks between them."""
 
+import contextlib
 import os
+import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import duckdb
 import pandas as pd
+import polars as pl
 import pytest
 from helpers import UNIFORM, batched, snapshot
 
@@ -13,6 +18,7 @@ import jaxbandits
 from jaxbandits import InputError, JaxbanditsError
 from jaxbandits.store import presence, writer
 from jaxbandits.store.folder import Folder
+from jaxbandits.store.parts import list_parts
 
 SUITE = batched([UNIFORM, {"name": "successive_elimination"}], runs=1500)
 
@@ -71,8 +77,7 @@ def test_a_writer_taken_for_dead_adds_nothing_to_another_suite(
     run, tmp_path, monkeypatch, owner, step
 ):
     def take_over():
-        for mark in folder.glob(".writers/*"):
-            os.utime(mark, (0, 0))
+        monkeypatch.setattr(presence, "_SILENT_SECONDS", 0.2)
         run(other, folder, set_aside=True)
 
     folder, other = tmp_path / "r", SUITE | {"seed": 1}
@@ -112,6 +117,98 @@ def test_what_a_dead_node_leaves_blocks_nobody(run, tmp_path, monkeypatch):
     os.utime(tmp_path / ".old.unfinished", (0, time.time() - 3600))
     assert not run(SUITE, tmp_path).shortfall
     assert not [*tmp_path.glob(".writers/*"), *tmp_path.glob(".*.unfinished")]
+
+
+def rows_for_duckdb(folder):
+    return len(duckdb.connect().read_parquet(f"{folder}/runs/*").fetchall())
+
+
+def test_other_programs_read_the_parts_right_at_every_step(run, tmp_path, monkeypatch):
+    def checked(step):
+        def check_then_step(*arguments):
+            parts = list_parts(Folder(tmp_path))
+            assert set(tmp_path.glob("runs/*")) == {part.path for part in parts}
+            assert {path.suffix for path in tmp_path.glob("curve-parts/*")} <= {".parquet"}
+            assert not list(tmp_path.glob("set-aside/*/*/.*"))
+            if stored := sum(one.size for part in parts for one in part.segments):
+                assert (
+                    rows_for_duckdb(tmp_path) == len(pl.read_parquet(tmp_path / "runs")) == stored
+                )
+                counts.add(stored)
+            return step(*arguments)
+
+        return check_then_step
+
+    counts = set()
+    for step in ("rename", "replace"):
+        monkeypatch.setattr(Path, step, checked(getattr(Path, step)))
+    run(SUITE, tmp_path, runs=300)
+    assert len(counts) > 1
+    run(batched([UNIFORM | {"label": "A/B"}], runs=300), tmp_path, set_aside=True)
+
+
+def test_what_a_kill_left_among_the_parts_is_ignored_and_then_removed(run):
+    folder = run(SUITE, runs=100).folder
+    part = min(folder.runs.iterdir())
+    for name in (".part-1.claim", ".2.unfinished"):
+        shutil.copy(part, folder.runs / name)
+    for name in ("part-1.parquet", ".3.unfinished"):
+        shutil.copy(folder.curve_parts / part.name, folder.curve_parts / name)
+    folder.staging.rmdir()
+    assert len(jaxbandits.Results(folder.path).runs) == 200
+    run(SUITE, folder.path)
+    assert_whole(folder.path, run(SUITE))
+    names = [{path.name for path in one.iterdir()} for one in (folder.runs, folder.curve_parts)]
+    assert names[0] == names[1] and rows_for_duckdb(folder.path) == 3000
+
+
+def test_a_start_between_a_parts_curves_and_the_part_loses_neither(run, tmp_path, monkeypatch):
+    before_the_first(monkeypatch, Path, "rename", lambda: run(SUITE, tmp_path / "r", shard="1/2"))
+    run(SUITE, tmp_path / "r", shard="0/2")
+    assert_whole(tmp_path / "r", run(SUITE))
+
+
+@contextlib.contextmanager
+def stamped(mark, skew):
+    """A living process's mark, stamped by a clock that is wrong."""
+
+    def beat():
+        while not stop.wait(0.02):
+            os.utime(mark, (0, time.time() + skew))
+
+    stop = threading.Event()
+    mark.touch()
+    os.utime(mark, (0, time.time() + skew))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(beat)
+        try:
+            yield
+        finally:
+            stop.set()
+
+
+@pytest.mark.parametrize("skew", [-1e8, -11, 11, 1e8])
+def test_no_clock_hides_the_living_or_keeps_the_dead(run, monkeypatch, skew):
+    def take_turn():
+        with presence.turn(folder):
+            pass
+
+    folder = run(SUITE, runs=10, shard="0/2").folder
+    with (
+        ThreadPoolExecutor(1) as pool,
+        stamped(folder.writers / "writer.1-2.far", skew),
+        stamped(folder.writers / "turn.far", skew),
+    ):
+        waiting = pool.submit(take_turn)
+        assert jaxbandits.status(folder.path)["state"].tolist() == ["done", "running"]
+        with pytest.raises(InputError, match="another run is writing"):
+            presence.dismiss_writers(folder)
+        assert not waiting.done()
+        monkeypatch.setattr(presence, "_SILENT_SECONDS", 0.3)
+    monkeypatch.setattr(presence, "_GLANCE_SECONDS", 0.3)
+    assert jaxbandits.status(folder.path)["state"].tolist() == ["done", "not started"]
+    presence.dismiss_writers(folder)
+    assert not list(folder.writers.iterdir())
 
 
 def test_only_one_has_the_turn(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.errors import InputError
+from jaxbandits.kernels.host import require_devices
 from jaxbandits.settings.batched.feasibility import schedule
 from jaxbandits.settings.batched.goals import MAX_CORRELATED, check_size, has_tolerances
 from jaxbandits.settings.batched.model import TimeEffects
@@ -86,6 +87,7 @@ def spelling(name: str) -> str:
 
 
 def load_design(source: DesignSource) -> Design:
+    require_devices()
     if isinstance(source, Mapping):
         table, shown, folder = plain(source), "design", Path.cwd()
     else:

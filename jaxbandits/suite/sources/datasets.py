@@ -54,8 +54,11 @@ def locate(path: str | None, dataset: str | None, context: Context) -> Path:
     if not os.path.isfile(file):  # noqa: PTH113
         raise InputError(f"path: there is no file {str(file)!r}; paths start at the suite file")
     check_file_size(file)
-    with file.open("rb") as stream:
-        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    try:
+        with file.open("rb") as stream:
+            found = hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}") from None
     if public and found != public.sha256:
         _log.warning("%s differs from the published file, so results may differ too", file)
     context.data_hashes[path or file.name] = found
@@ -64,7 +67,7 @@ def locate(path: str | None, dataset: str | None, context: Context) -> Path:
 
 def _fetch(dataset: Dataset) -> Path:
     folder = os.environ.get("JAXBANDITS_DATA")
-    if folder and (local := Path(folder).expanduser() / dataset.file).is_file():
+    if folder and os.path.isfile(local := Path(folder).expanduser() / dataset.file):  # noqa: PTH113
         return local
     if dataset.url is None:
         raise InputError(
@@ -73,15 +76,15 @@ def _fetch(dataset: Dataset) -> Path:
         )
     import pooch  # slow to import, and seldom needed
 
+    cache = pooch.os_cache("jaxbandits") / "data"
     try:
-        cache = pooch.os_cache("jaxbandits") / "data"
         return Path(pooch.retrieve(dataset.url, f"sha256:{dataset.sha256}", dataset.file, cache))
     except (OSError, ValueError) as error:
-        cause = (
-            "its hash is not the published one"
-            if type(error) is ValueError
-            else type(error).__name__
-        )
+        cause = type(error).__name__
+        if type(error) is ValueError:
+            cause = "its hash is not the published one"
+        elif reason := getattr(error, "strerror", None):
+            cause = f"{cache}: {reason}"
         raise JaxbanditsError(
             f"could not download {dataset.url} ({cause}). Save it as {dataset.file} in a folder, "
             "and set JAXBANDITS_DATA to that folder."
