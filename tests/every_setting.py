@@ -83,9 +83,9 @@ def main(root):
                 frozen.add(name)
                 threading.Event().wait()
 
-    def spy(self, blocks, device, stop, call=Rollout.__call__):
+    def spy(self, blocks, device, *others, call=Rollout.__call__):
         used.add(device.id)
-        return call(self, blocks, device, stop)
+        return call(self, blocks, device, *others)
 
     sys.addaudithook(freeze_at_the_limit)
     Rollout.__call__, devices, threads = spy, {}, {}
