@@ -42,7 +42,7 @@ def small_multiples(results: Results, looks: Looks, count: int) -> Iterator[Pict
 
 
 def _page(page: dict[str, pd.DataFrame], variants: list[str], looks: Looks, metric: str) -> Figure:
-    """Laid out by hand, which takes a third of the time."""
+    """Laid out by hand: an automatic layout measures every label, which is slow."""
     labels = list(map(short, variants))
     lines = [line for label in labels for line in label.splitlines()]
     height, gap, left = 0.15 + 0.13 * len(lines), 0.7, 0.3 + 0.06 * max(map(len, lines))
@@ -55,7 +55,8 @@ def _page(page: dict[str, pd.DataFrame], variants: list[str], looks: Looks, metr
         axes = figure.add_axes((x / across, y / up, (width - 0.3) / across, height / up))
         axes.tick_params(labelsize=7)
         draw_ranking(axes, own, own["variant"].map(variants.index), looks, metric, 12)
-        axes.set_yticks(*((range(len(labels)), labels) if column == 0 else ([],)))
+        named = [] if column else labels
+        axes.set_yticks(range(len(named)), named)
         axes.set_ylim(len(labels) - 0.4, -0.6)
         axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
         axes.xaxis.set_major_formatter("{x:,g}")
