@@ -74,6 +74,7 @@ QUESTIONS = [
     {"name": "robust_best", "groups": PAIRS},
     {"name": "largest_profit", "groups": PAIRS},
 ]
+EPSILON_BEST = {"name": "epsilon_best", "epsilon": 0.15}
 FOUR = {"name": "four", "family": "bernoulli", "means": [0.4, 0.6, 0.5, 0.25]}
 
 

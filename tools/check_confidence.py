@@ -1,22 +1,29 @@
 """Checks the fixed-confidence setting against its targets.
 
-    python tools/check_confidence.py [thresholds] [table] [optimality] [errors] [gaps]
+    python tools/check_confidence.py [thresholds] [table] [optimality] [errors] [gaps] [edges]
+        [statistic]
 
-All five take about a quarter of an hour on two cores.
+All of them take about half an hour on two cores.
 """
 
+import itertools
 import math
 import sys
 import tempfile
 import tomllib
+from pathlib import Path
 
 import numpy as np
 
 import jaxbandits
 from jaxbandits.suite.shipped import shipped_suites
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from confidence_edges import edge_cases, statistics
+from plain_confidence import Plain
+
 TALK = tomllib.loads(shipped_suites()["questions"].read_text())
-QUESTIONS = TALK["problem"]["sweep"]["question"]
+QUESTIONS = TALK["problem"]["sweep"]["question"] + [{"name": "epsilon_best", "epsilon": 0.05}]
 FAMILIES = ("gaussian", "bernoulli", "poisson", "exponential")
 
 
@@ -110,8 +117,41 @@ def gaps():
             yield f"{arms} {family} arms, {question['name']}: gap {gap:.1e}", gap <= 1e-4
 
 
+def edges():
+    """Bounds at the ends of each family's range, against brute force."""
+    for family, question in itertools.product(FAMILIES, QUESTIONS):
+        for own, instances in edge_cases(family, question):
+            rows = jaxbandits.bounds(suite({"delta": 0.1, "question": own}, instances))
+            for instance, row in zip(instances, rows.itertuples(), strict=True):
+                time, plain = row.characteristic_time, Plain(instance, own)
+                if row.weights is None:
+                    tied = plain.statistic(np.ones(len(plain.means))) < 1e-25
+                    yield f"{own}, {instance}: a tie", tied
+                    continue
+                least, most = plain.time(row.weights)
+                holds = least <= time * (1 + 1e-6) and most >= time * (1 - row.gap - 1e-6)
+                found = f"{time:.6g}, gap {row.gap:.0e}; brute force {least:.6g} to {most:.6g}"
+                yield f"{own}, {instance}: {found}", holds and row.certified
+
+
+def statistic():
+    """The float32 statistic on the same instances, under counts up to a million times apart."""
+    rng = np.random.default_rng(0)
+    for family, question in itertools.product(FAMILIES, QUESTIONS):
+        for own, instances in edge_cases(family, question):
+            for instance in instances:
+                counts = np.round(10 ** rng.uniform(0, [1] * 4 + [3] * 6 + [6] * 6, (4, 16)))
+                found, exact = statistics(instance, own, counts)
+                # It is compared with thresholds of 1 or more.
+                errors = (found - exact) / np.maximum(exact, 1)
+                below, above = -errors[counts.max(0) <= 1e3 * counts.min(0)].min(), errors.max()
+                found = f"up to {above:.1e} too high, and {below:.1e} too low within 1,000 times"
+                yield f"{own}, {instance}: {found}", above < 0.005 and below < 0.02
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (thresholds, table, optimality, errors, gaps)}
+    every = (thresholds, table, optimality, errors, gaps, edges, statistic)
+    checks = {check.__name__: check for check in every}
     missed = False
     for name in sys.argv[1:] or checks:
         for finding, holds in checks[name]():

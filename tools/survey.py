@@ -96,7 +96,7 @@ def families() -> pd.DataFrame:
 def question(name: str, arms: int) -> dict[str, Any]:
     pairs = {"groups": [[arm, arm + 1] for arm in range(0, arms - 1, 2)]}
     own = {"above_threshold": {"threshold": 0.33}, "top_m": {"m": 1 + arms // 5}}
-    own |= {"near_optimal": {"epsilon": 0.02}}
+    own |= {name: {"epsilon": 0.02} for name in ("near_optimal", "epsilon_best")}
     own |= dict.fromkeys(("winning_side", "robust_best", "largest_profit"), pairs)
     return {"name": name, **own.get(name, {})}
 

@@ -35,9 +35,27 @@ def caveats(results: "Results") -> Iterator[str]:
         yield _HEURISTIC
     if manifest["setting"] == "cost_aware":
         yield _UNSEEN
+    yield from uncertified(results.bounds)
     for instance in manifest["instances"]:
         if "last_sizes" in instance:
             yield from _extended(instance, max(one["horizon"] for one in manifest["problems"]))
+
+
+def uncertified(bounds: pd.DataFrame) -> Iterator[str]:
+    doubtful = bounds[bounds["certified"].eq(False)] if "certified" in bounds else bounds[:0]
+    if doubtful.empty:
+        return
+    for unknown, own in doubtful.groupby(doubtful["gap"].isna()):
+        names = own["instance"].unique().tolist()
+        listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        cause = (
+            "Nothing shows how far it is from the true one, so no floor is drawn from it. With a "
+            "question of your own, it is right only if `closest` finds the closest means."
+            if unknown
+            else f"The true one may be lower by up to {own['gap'].max():.2%}, its `gap`, and "
+            "the weights may be as far from the best."
+        )
+        yield f"The bound is not certified for {listed}. {cause}"
 
 
 def _extended(instance: dict[str, Any], horizon: int) -> Iterator[str]:

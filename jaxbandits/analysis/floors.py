@@ -33,4 +33,6 @@ def floors(summary: pd.DataFrame, bounds: pd.DataFrame, manifest: dict[str, Any]
         floor = known["characteristic_time"] * (1 - 2 * delta) * (np.log1p(-delta) - np.log(delta))
     else:
         floor = known["normalized_cost"] * np.log(known["population"])
+    # The true bound may lie below the figure by its gap. Where that is unknown, there is no floor.
+    floor *= 1 - known.get("gap", 0)
     return floor.where(np.isfinite(floor)).to_numpy(float)

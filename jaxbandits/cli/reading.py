@@ -59,6 +59,7 @@ def compare(
 @commands.command()
 def bounds(suite: SuiteArgument, as_json: JsonOption = False) -> None:
     """Print lower bounds and closed forms, without simulating."""
+    from jaxbandits.analysis.caveats import uncertified
     from jaxbandits.analysis.formats import cell
 
     table = jaxbandits.bounds(suite)
@@ -66,6 +67,8 @@ def bounds(suite: SuiteArgument, as_json: JsonOption = False) -> None:
         print_json(table.to_dict("records"))
     else:
         print_table("", table.map(lambda value: cell(value, digits=6)))
+        for note in uncertified(table):
+            print(printable(note))
 
 
 @commands.command("list")

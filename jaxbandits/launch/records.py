@@ -83,8 +83,11 @@ def bounds_table(suite: Suite) -> pa.Table:
             raise InputError(f"{suite.source}: a plug-in failed in the bounds: {cause}") from error
     for name, depth in suite.setting.bound_columns.items():
         kind = pa.list_(pa.float64()) if depth else pa.float64()
-        if {type(row[name]) for row in rows} == {int}:
+        types = {type(row[name]) for row in rows}
+        if types == {int}:
             kind = pa.int64()
+        elif bool in types:
+            kind = pa.bool_()
         table = table.append_column(name, pa.array([row[name] for row in rows], kind))
     return table
 

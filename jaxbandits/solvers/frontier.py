@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxbandits.arms.cramer import divergence
-from jaxbandits.arms.families import Family, Gaussian
+from jaxbandits.arms.families import Family
 from jaxbandits.kernels.host import in_float64
 from jaxbandits.solvers.roots import rising_root
 
@@ -34,6 +34,20 @@ class Point(NamedTuple):
     def cost(self, costs: np.ndarray) -> np.ndarray:
         return self.length * (self.weights * costs).sum(axis=0)
 
+    @property
+    def evidence(self) -> np.ndarray:
+        """For each pull, against the closest rival."""
+        return np.fmin.reduce(self.beta * self.from_best + self.weights * self.from_rival, axis=0)
+
+    def least_cost(self, costs: np.ndarray) -> np.ndarray:
+        """No proportions cost less than this, whether or not the point is the cheapest.
+
+        It is the dual bound, from mixing the rivals by their cost over `from_rival`.
+        """
+        mixture, best = costs / self.from_rival, np.isnan(self.pooled_means)
+        demand = np.nansum(mixture * self.from_best, axis=0) / (costs * best).sum(axis=0)
+        return np.nansum(mixture, axis=0) / np.maximum(demand, 1)
+
 
 class Frontier:
     """For instances with one best arm."""
@@ -44,9 +58,6 @@ class Frontier:
         self.best, self.runner_up = order[:1], order[1:2]
         self.rivals = means < self._of(self.best, means)
         self.best_family = jax.tree.map(lambda field: self._of(self.best, field), family)
-        # A noisier arm counts for less in a pooled mean.
-        noise = family.sigma**2 if isinstance(family, Gaussian) else np.ones_like(means)
-        self.noise = noise / self._of(self.best, noise)
 
     def at_rate(self, beta: np.ndarray) -> Point:
         return self._where(lambda point: beta - point.beta)
@@ -88,7 +99,9 @@ class Frontier:
         pooled = top + (self.means - top) * odds / (1 + odds)
         from_best = divergence(self.best_family, top, pooled)
         from_rival = divergence(self.family, self.means, pooled)
-        weights = odds * self.noise
+        # A noisier arm counts for less in a pooled mean.
+        own, best = (np.asarray(one.variance(pooled)) for one in (self.family, self.best_family))
+        weights = odds * np.where(own == best, 1, own / best)
         # A pooled mean that has rounded to the end of the range must not look infinitely far.
         evidence = np.where(pooled < top, from_best + weights * from_rival, 0)
         return evidence, weights, pooled, from_best, from_rival

@@ -1,7 +1,8 @@
 """max over weights w of min over cases p of cost_p(w), with a certificate.
 
 Each cost is concave and grows in proportion to w. Any w bounds the value from below. Any mixture of
-the cases' gradients bounds it from above, by its largest entry.
+the cases' gradients bounds it from above, by its largest entry. The first bound needs costs
+that are not overstated, and the second gradients that are not understated.
 """
 
 from collections.abc import Callable
@@ -97,12 +98,17 @@ class Bracket(NamedTuple):
         return (self.upper - self.lower) / (self.upper + _TINY)
 
 
-def solve(respond: Respond, like: Float[Array, "arms runs"], steps: int, gap: float) -> Bracket:
-    """Plays until every run's relative gap is small. A run that is there changes no more."""
+def solve(
+    respond: Respond, like: Float[Array, "arms runs"], steps: int, gap: float, rival: Any = 0.0
+) -> Bracket:
+    """Plays until each run's relative gap is small, or its value is known to be below `rival`.
+
+    A run that is there changes no more.
+    """
 
     def unfinished(best: Bracket) -> Array:
-        return jnp.isinf(best.upper) & jnp.isfinite(best.lower) | (best.gap > gap) & (
-            best.lower > 0
+        return (
+            ~(best.gap <= gap) & (best.upper > rival) & (jnp.isinf(best.upper) | (best.lower > 0))
         )
 
     def step(state: tuple[Array, Players, Bracket]) -> tuple[Array, Players, Bracket]:
@@ -124,9 +130,9 @@ def solve(respond: Respond, like: Float[Array, "arms runs"], steps: int, gap: fl
 
 
 def finish(
-    cuts_at: Callable[[np.ndarray], np.ndarray], best: Bracket, gap: float, rounds: int = 400
+    cuts_at: Callable[[np.ndarray], Any], best: Bracket, gap: float, rounds: int = 400
 ) -> Bracket:
-    """Narrows a bracket by cutting planes: the cheapest cases' gradients, from `cuts_at(w)`.
+    """Narrows a bracket by cutting planes. `cuts_at(w)` is the least cost, and some gradients.
 
     Each round solves: the least total weight that gives every plane so far a cost of 1. The dual
     solution is the mixture that certifies the upper bound.
@@ -135,10 +141,11 @@ def finish(
 
     scale, query, planes = best.weights + 1e-6, best.weights, np.empty((0, len(best.weights)))
     for _ in range(rounds):
-        cuts = cuts_at(query)
-        if (lower := (cuts @ query).min()) > best.lower:
+        lower, cuts = map(np.asarray, cuts_at(query))
+        if lower > best.lower:
             best = Bracket(query, lower, best.upper)
-        if best.gap <= gap:
+        best = best._replace(upper=min(best.upper, cuts.max(axis=1).min()))
+        if best.gap <= gap or not best.lower > 0:
             break
         planes = np.vstack([planes, cuts[cuts @ query < 1.5 * best.upper]])
         found = optimize.linprog(scale, -planes * scale / best.lower, -np.ones(len(planes)))

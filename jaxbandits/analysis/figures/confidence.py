@@ -46,7 +46,8 @@ def _shares(panel: Panel, weights: np.ndarray) -> Picture:
     )
     axes.set(xlabel="arm", ylabel="share of pulls")
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    caption = "The pulls really made, beside the oracle weights." + of_panel(panel)
+    doubt = "" if all(panel.bounds.get("certified", ())) else ", which are not certified"
+    caption = f"The pulls really made, beside the oracle weights{doubt}." + of_panel(panel)
     if len(shown) < len(weights):
         caption += (
             f" It has the {len(shown)} of {len(weights):,} arms with the most weight; "

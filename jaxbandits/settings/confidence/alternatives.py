@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float
 
 from jaxbandits.arms.families import Family
 from jaxbandits.kernels.arrays import materialise
+from jaxbandits.solvers.line import Line, proven_least
 
 _HUGE = 1e30
 
@@ -29,32 +30,53 @@ class Arms(NamedTuple):
     take: Callable[[Array], Array]
     present: Any = True
 
+    def moved(self, family: Family, means: Array, to: Array) -> "Side":
+        return side(self, jax.tree.map(self.take, family), self.take(means), to)
+
 
 class Side(NamedTuple):
-    """Arms, where the closest point moves their means, and each one's divergence from there."""
+    """Arms, where the closest point moves their means, and each one's divergence from there.
+
+    After a search, `divergence` gives a cost that is a little too low. `reached()` is the
+    divergence from a point that is surely in the case, and gives one that is a little too high.
+    """
 
     arms: Arms
     moved: Array
     divergence: Array
+    reached: Callable[[], Array]
 
 
-def side(arms: Arms, family: Family, means: Array, moved: Array) -> Side:
-    return Side(arms, moved, moved_by(jax.tree.map(arms.take, family), arms.take(means), moved))
+def side(arms: Arms, family: Family, own: Array, moved: Array, inside: Array | None = None) -> Side:
+    """`family` and the arms' `own` means are laid out already. `inside` is that sure point."""
+
+    def reached() -> Array:
+        to = moved if inside is None else inside
+        return jnp.where(own == to, 0, family.divergence(own, _off_the_edge(family, to)))
+
+    return Side(arms, moved, moved_by(family, own, moved), reached)
 
 
 def moved_by(family: Family, own: Array, to: Array) -> Array:
-    """The divergence of a move."""
-    if family.bounded:
-        # A mean that has merely been rounded to 0 or 1 must not look infinitely far away.
-        own, to = (jnp.clip(x, 1e-30, 1 - jnp.finfo(own.dtype).epsneg) for x in (own, to))
+    """The divergence of a move, or less where rounding leaves it in doubt."""
+    own, to = _off_the_edge(family, own), _off_the_edge(family, to)
     return jnp.where(own == to, 0, family.divergence(own, to))
 
 
+def _off_the_edge(family: Family, mean: Array) -> Array:
+    """A mean that has merely been rounded to 0 or 1 must not look infinitely far away."""
+    return jnp.clip(mean, 1e-30, 1 - jnp.finfo(mean.dtype).epsneg) if family.bounded else mean
+
+
 class Cases(NamedTuple):
-    """Cases of one kind. `arise` is false for those that would not change the answer."""
+    """Cases of one kind. `arise` is false for those that would not change the answer.
+
+    Where the closest point may have been missed, `line` is the cost that was searched.
+    """
 
     sides: tuple[Side, ...]
     arise: Bool[Array, "..."]
+    line: Line | None = None
 
     def total(self, terms: Callable[[Side], Array]) -> Array:
         """The sum of `terms` over each case's arms, with the cases on one axis."""
@@ -104,6 +126,21 @@ class Alternatives:
     def divergences(self, mixture: Float[Array, "cases ..."]) -> Float[Array, "arms ..."]:
         """Each arm's divergence from the cases' closest points, averaged by `mixture`."""
         return self._per_arm(mixture, lambda one: one.divergence)
+
+    def reached(self, mixture: Float[Array, "cases ..."]) -> Float[Array, "arms ..."]:
+        """`divergences`, from points that surely have another answer."""
+        return self._per_arm(
+            mixture, lambda one: materialise(jnp.fmin(jnp.abs(one.reached()), _HUGE))
+        )
+
+    def proven_cost(self, slack: float) -> Array:
+        """For one instance, a sure floor under all costs, at best `slack` below the least."""
+        least = claim = (1 - slack) * self.costs.min()
+        for kind in self.kinds:
+            if kind.line is not None:
+                found = proven_least(kind.line, jnp.where(kind.arise, claim, 0))
+                least = jnp.minimum(least, jnp.where(kind.arise, found, jnp.inf).min())
+        return least
 
     def point(self, case: Bool[Array, "cases ..."], means: Array) -> Float[Array, "arms ..."]:
         """The closest point of the one case marked."""

@@ -14,8 +14,8 @@ from jaxbandits.arms.padding import is_real
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.arrays import leading, materialise, one_hot, pick, positions
 from jaxbandits.kernels.choice import argmax, tie_ranks
-from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases, side
-from jaxbandits.settings.confidence.closest import meeting, pooled
+from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases
+from jaxbandits.settings.confidence.closest import meeting, overtaken, pooled
 from jaxbandits.settings.confidence.question import (
     EACH,
     FIRST_OF_PAIR,
@@ -34,12 +34,17 @@ Span = tuple[float, float]
 class Ranking(Question):
     """The answer is some of the best arms, and each case swaps one of them with one of the rest."""
 
+    @property
+    def margin(self) -> Any:
+        """How far an arm outside the answer may be ahead of one inside."""
+        return 0.0
+
     def answer(self, means: Means) -> Answer:
         return self.leading(means, jnp.uint32(0))
 
     def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
         rest = np.where(answers, -np.inf, means).max(axis=0)
-        return np.where(answers, means, np.inf).min(axis=0) >= rest - rounding
+        return np.where(answers, means, np.inf).min(axis=0) >= rest - self.margin - rounding
 
     def pairs(self, answer: Answer) -> tuple[Arms, Arms, Array]:
         """The arms inside the answer, those outside, and which pairs of them arise."""
@@ -55,12 +60,10 @@ class Ranking(Question):
         inside, outside, arise = self.pairs(answer)
         # The answer may be a posterior draw's, and already overturned by the means.
         ahead = inside.take(means) > outside.take(means)
-        sides = pooled(family, means, weights, inside, outside)
-        sides_ahead = (
-            one._replace(divergence=jnp.where(ahead, one.divergence, 0)) for one in sides
-        )
         arise &= is_real(outside.take(means)[0])
-        return Alternatives(weights, Cases(tuple(sides_ahead), arise))
+        cases = pooled(family, means, weights, inside, outside, arise)
+        sides = [s._replace(divergence=jnp.where(ahead, s.divergence, 0)) for s in cases.sides]
+        return Alternatives(weights, cases._replace(sides=tuple(sides)))
 
 
 class BestArm(Ranking):
@@ -82,6 +85,31 @@ class BestArm(Ranking):
 
     def count_divergences(self, arms: int) -> int:
         return arms
+
+
+class EpsilonBest(BestArm):
+    """Name any arm that is within epsilon of the best. The best mean so far is the one named."""
+
+    epsilon: Positive
+
+    @property
+    def margin(self) -> Any:
+        return self.epsilon
+
+    def alternatives(
+        self, family: Family, means: Means, weights: Means, answer: Answer
+    ) -> Alternatives:
+        arise = ~answer & is_real(means)
+        return Alternatives(
+            weights, overtaken(family, means, weights, EACH, marked(answer), arise, self.epsilon)
+        )
+
+    def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
+        _check_epsilon(self.epsilon, span)
+        return self
+
+    def rescaled(self, origin: Any, unit: Any) -> Self:
+        return dataclasses.replace(self, epsilon=self.epsilon / unit)
 
 
 class TopM(Ranking):
@@ -133,8 +161,8 @@ class BetterThanControl(Question):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         control = one_hot(self.control, means)
-        sides = pooled(family, means, weights, marked(control), EACH)
-        return Alternatives(weights, Cases(sides, ~control & is_real(means)))
+        arise = ~control & is_real(means)
+        return Alternatives(weights, pooled(family, means, weights, marked(control), EACH, arise))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms - 1, 2
@@ -159,7 +187,7 @@ class AboveThreshold(Question):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         moved = jnp.broadcast_to(self.threshold, means.shape)[None]
-        return Alternatives(weights, Cases((side(EACH, family, means, moved),), is_real(means)))
+        return Alternatives(weights, Cases((EACH.moved(family, means, moved),), is_real(means)))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms, 1
@@ -194,20 +222,24 @@ class NearOptimal(Question):
     ) -> Alternatives:
         others = leading(~jnp.eye(len(means), dtype=bool), means[None])
         # A good arm falls behind some other arm, or a poor one catches up with all the others.
-        behind = meeting(family, means, weights, SECOND_OF_PAIR, FIRST_OF_PAIR, -self.epsilon)
-        rest = Arms(lambda values: values[:, None], others)
-        caught_up = meeting(family, means, weights, EACH, rest, self.epsilon)
+        numbers, rest = (family, means, weights), Arms(lambda values: values[:, None], others)
+        good = answer[:, None] & others
+        behind = overtaken(*numbers, SECOND_OF_PAIR, FIRST_OF_PAIR, good, self.epsilon)
         return Alternatives(
-            weights, Cases(behind, answer[:, None] & others), Cases(caught_up, ~answer)
+            weights, behind, meeting(*numbers, EACH, rest, ~answer, lag=self.epsilon)
         )
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return arms, arms
 
     def bind(self, family: Family, span: Span, arms: int, names: Sequence[str]) -> Self:
-        if self.epsilon >= span[1] - span[0]:
-            raise InputError("problem.question.epsilon: should be less than the range of the means")
+        _check_epsilon(self.epsilon, span)
         return self
 
     def rescaled(self, origin: Any, unit: Any) -> Self:
         return dataclasses.replace(self, epsilon=self.epsilon / unit)
+
+
+def _check_epsilon(epsilon: float, span: Span) -> None:
+    if epsilon >= span[1] - span[0]:
+        raise InputError("problem.question.epsilon: should be less than the range of the means")

@@ -1,30 +1,25 @@
-"""The closest means at which some arms have caught up with others."""
+"""The closest means at which some arms have caught up with others.
+
+A search ends with a bracket. Each arm is priced at the end that is cheaper for it, so that a cost
+is not overstated, and at one point inside, which really has another answer.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandits.arms.empirical import k_inf_and_slope
-from jaxbandits.arms.families import Bernoulli, Family, Gaussian, Poisson
+from jaxbandits.arms.families import Exponential, Family, Gaussian, Poisson
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.kernels.arrays import materialise
-from jaxbandits.settings.confidence.alternatives import Arms, Side, moved_by, side
+from jaxbandits.settings.confidence.alternatives import Arms, Cases, Side, moved_by, side
+from jaxbandits.solvers.line import Line, bisect, deepest
 
-_SCANNED = 24
-
-
-def pooled(
-    family: Family, means: Array, weights: Array, one: Arms, other: Arms
-) -> tuple[Side, Side]:
-    """Two arms moved to their weighted mean."""
-    if isinstance(family, Gaussian):
-        weights = weights / family.sigma**2
-    share = other.take(weights) / (one.take(weights) + other.take(weights))
-    start = one.take(means)
-    middle = materialise(start + share * (other.take(means) - start))
-    return side(one, family, means, middle), side(other, family, means, middle)
+# The logarithm of a force lies within this of zero.
+_FORCES = 80.0
 
 
 class _Laid(NamedTuple):
@@ -43,93 +38,210 @@ class _Laid(NamedTuple):
     def sum(self, terms: Array) -> Array:
         return jnp.where(self.arms.present, terms, 0).sum(axis=0)
 
-    def side(self, moved: Array) -> Side:
-        return Side(self.arms, moved, moved_by(self.family, self.mean, moved))
+    def side(self, cheaper: Array, inside: Array) -> Side:
+        return side(self.arms, self.family, self.mean, cheaper, inside)
+
+    def cost(self, moved: Array) -> Array:
+        return self.sum(self.weight * moved_by(self.family, self.mean, moved))
 
     def pull(self, moved: Array) -> Array:
         """The slope of each arm's weighted divergence, where it has been moved to."""
         move = moved - self.mean
         return jnp.where(move == 0, 0, self.weight * move / self.family.variance(moved))
 
+    def pushed(self, force: Array, reach: Array) -> Array:
+        """Where `pull` comes to equal `force`, no further than `reach` away.
+
+        An exponential arm's pull weakens beyond twice its mean, so it goes no further than that.
+        """
+        mean, ease = self.mean, jnp.clip(force / self.weight, -1e36, 1e36)
+        if isinstance(self.family, Gaussian):
+            moved = mean + ease * self.family.sigma**2
+        elif isinstance(self.family, Poisson):
+            moved = jnp.where(ease < 1, mean / (1 - ease), jnp.inf)
+        elif isinstance(self.family, Exponential):
+            moved = 2 * mean / (1 + jnp.sqrt(jnp.maximum(1 - 4 * ease * mean, 0)))
+        else:
+            # The root of a quadratic, in forms that cancel nothing, even at means of 0 and 1.
+            size, room = jnp.minimum(jnp.abs(ease), 1e18), jnp.where(ease > 0, 1 - mean, mean)
+            linear, variance = 1 + size * (1 - 2 * room), size * mean * (1 - mean)
+            root = jnp.sqrt(linear**2 + 4 * size * variance)
+            move = jnp.where(linear > 0, 2 * variance / (linear + root), (root - linear) / size / 2)
+            moved = mean + jnp.sign(ease) * jnp.minimum(move, room)
+        return jnp.clip(moved, mean - reach, mean + reach)
+
+
+def _steps(like: Array, in_float32: int, in_float64: int = 48) -> int:
+    return in_float32 if like.dtype == jnp.float32 else in_float64
+
+
+def pooled(
+    family: Family, means: Array, weights: Array, one: Arms, other: Arms, arise: Array
+) -> Cases:
+    """Two arms moved to their weighted mean, in which a noisier arm counts for less."""
+    if isinstance(family, Gaussian):
+        weights = weights / family.sigma**2
+    own, others = ((arms.take(means), arms.take(weights)) for arms in (one, other))
+    if isinstance(family, Gaussian):
+        # Measured from the noisier arm, the other's whole move could be rounding.
+        swap = other.take(family.sigma) < one.take(family.sigma)
+        own, others = jax.tree.map(lambda a, b: jnp.where(swap, b, a), (own, others), (others, own))
+
+    def mean_at(noise: Any) -> Array:
+        return own[0] + others[1] / (noise * own[1] + others[1]) * (others[0] - own[0])
+
+    middle, line = mean_at(1), None
+    if not is_built_in(family):
+        # Its fields may differ between the arms. Nor is it known to be an exponential family.
+        for _ in range(3 * bool(jax.tree.leaves(family))):
+            mine, theirs = (jax.tree.map(a.take, family).variance(middle) for a in (one, other))
+            middle = mean_at(jnp.where(mine == theirs, 1, theirs / mine))
+        line = _between(*(_Laid.out(arms, family, means, weights) for arms in (one, other)))
+    middle = materialise(middle)
+    return Cases(tuple(arms.moved(family, means, middle) for arms in (one, other)), arise, line)
+
+
+def _between(one: _Laid, other: _Laid) -> Line:
+    """The cost of moving two arms to each common mean."""
+
+    def floor(low: Array, high: Array) -> Array:
+        return sum(arm.cost(jnp.clip(arm.mean, low, high)) for arm in (one, other))  # type: ignore[return-value]
+
+    return Line(floor, jnp.minimum(one.mean, other.mean)[0], jnp.maximum(one.mean, other.mean)[0])
+
+
+def overtaken(
+    family: Family, means: Array, weights: Array, rising: Arms, falling: Arms, arise: Array, by: Any
+) -> Cases:
+    """One arm moved up and another down, until the first is ahead `by` so much."""
+    if not (isinstance(family, Gaussian) and is_built_in(family)):
+        return meeting(family, means, weights, rising, falling, arise, lead=by)
+    up, down = (_Laid.out(arms, family, means, weights) for arms in (rising, falling))
+    rise, fall = (arm.family.variance(arm.mean) / arm.weight for arm in (up, down))
+    gap = jnp.maximum(down.mean - up.mean + by, 0)
+    raised = materialise(up.mean + gap * (rise / (rise + fall)))
+    lowered = materialise(down.mean - gap * (fall / (rise + fall)))
+    return Cases((up.side(raised, raised), down.side(lowered, lowered)), arise)
+
 
 def meeting(
-    family: Family, means: Array, weights: Array, rising: Arms, falling: Arms, margin: Any = 0.0
-) -> tuple[Side, Side]:
-    """All of `rising` at or above some level, and all of `falling` at or below it plus `margin`."""
-    up, down = (_Laid.out(arms, family, means, weights) for arms in (rising, falling))
-    low = jnp.where(rising.present, up.mean, jnp.inf).min(axis=0)
-    high = jnp.where(falling.present, down.mean, -jnp.inf).max(axis=0) - margin
-    least, most = (
-        family.mean_range[0] - jnp.minimum(margin, 0),
-        family.mean_range[1] - jnp.maximum(margin, 0),
-    )
-    low, high = (jnp.clip(end, least, most) for end in (low, jnp.maximum(high, low)))
+    family: Family,
+    means: Array,
+    weights: Array,
+    rising: Arms,
+    falling: Arms,
+    arise: Array,
+    lead: Any = 0.0,
+    lag: Any = None,
+) -> Cases:
+    """All of `rising` at least `lead` above all of `falling`, or else at most `lag` below them.
 
-    def moves(level: Array) -> list[tuple[_Laid, Array]]:
-        raised = jnp.maximum(up.mean, level[None])
-        return [(up, raised), (down, jnp.minimum(down.mean, (level + margin)[None]))]
-
-    def slope(level: Array) -> Any:
-        return sum(laid.sum(laid.pull(moved)) for laid, moved in moves(level))
-
-    low, high = jnp.broadcast_arrays(low, high)
-    low, high = _least(family, moves, slope, low, high, steps=14)
-    # Each side is priced at its own end of the bracket, so the cost is never overstated.
-    return up.side(moves(low)[0][1]), down.side(moves(high)[1][1])
-
-
-def balanced(family: Family, means: Array, weights: Array, *arms: Arms) -> tuple[Side, ...]:
-    """Single arms, moved until the first two have risen to the sum of the falling rest.
-
-    At the closest point all pull back with one force. The others follow it in closed form, which
-    needs a variance that is quadratic in the mean, and the first makes up what is left.
+    The search is for the level of the lower side, which keeps its precision near a mean of 0.
     """
-    first, rising, *falling = (_Laid.out(one, family, means, weights) for one in arms)
-    gap = jnp.maximum(sum(one.mean for one in falling) - first.mean - rising.mean, 0)
-
-    def follow(one: _Laid, force: Array) -> Array:
-        """Solves weight * move = force * variance(mean + move)."""
-
-        def with_slope(mean: Array) -> tuple[Array, Array]:
-            return jax.jvp(
-                lambda x: one.family.variance(x) + 0 * x, (mean,), (jnp.ones_like(mean),)
-            )
-
-        (variance, slope), (_, bend) = jax.jvp(with_slope, (one.mean,), (jnp.ones_like(one.mean),))
-        ease = force / one.weight
-        a, b, c = ease * bend / 2, 1 - ease * slope, ease * variance
-        root = jnp.sqrt(jnp.maximum(b * b - 4 * a * c, 0))
-        move = jnp.where(b > 0, 2 * c / (b + root), (b - root) / (2 * a))
-        move = jnp.clip(jnp.nan_to_num(jnp.abs(move)), 0, gap) * jnp.sign(force)
-        return jnp.clip(one.mean + move, *family.mean_range)
-
-    def moves(log_force: Array) -> list[tuple[_Laid, Array]]:
-        force = jnp.exp(log_force)[None]
-        others = [(rising, follow(rising, force)), *((one, follow(one, -force)) for one in falling)]
-        left = jnp.maximum(gap - sum(jnp.abs(moved - one.mean) for one, moved in others), 0)
-        return [(first, jnp.minimum(first.mean + left, family.mean_range[1])), *others]
-
-    def slope(log_force: Array) -> Array:
-        (_, moved), *others = moves(log_force)
-        made = sum(jnp.abs(to - one.mean) for one, to in others)
-        # At the end of its range the first can make up nothing, so the others must move further.
-        stuck = (moved >= family.mean_range[1]) & (made < gap)
-        return jnp.where(stuck, -1, jnp.exp(log_force) - first.pull(moved))[0]
-
-    # Were the variances fixed, the force would be the gap over the total ease.
-    ease = sum(
-        (one.family.variance(one.mean) + gap * gap) / one.weight
-        for one in (first, rising, *falling)
+    up, down = (_Laid.out(arms, family, means, weights) for arms in (rising, falling))
+    # In a built-in family the cost has one valley, unless an exponential arm may lag.
+    one_valley = is_built_in(family) and (lag is None or not isinstance(family, Exponential))
+    lag = 0.0 if lag is None else lag
+    least, most = family.mean_range
+    low = jnp.where(rising.present, up.mean, jnp.inf).min(axis=0) - lead
+    high = jnp.where(falling.present, down.mean, -jnp.inf).max(axis=0) - lag
+    low, high = jnp.broadcast_arrays(
+        *(jnp.clip(end, least, most - lead - lag) for end in (low, jnp.maximum(high, low)))
     )
-    guess = jnp.log(gap / (ease + 1e-30) + 1e-20)[0]
-    _, log_force = _least(family, moves, slope, guess - 4, guess + 20, steps=20)
-    return tuple(one.side(moved) for one, moved in moves(log_force))
+
+    def raised(level: Array) -> Array:
+        return jnp.maximum(up.mean, jnp.minimum(level + lead, most)[None])
+
+    def lowered(level: Array) -> Array:
+        return jnp.minimum(down.mean, (level + lag)[None])
+
+    def slope(level: Array) -> Array:
+        return up.sum(up.pull(raised(level))) + down.sum(down.pull(lowered(level)))
+
+    line = Line(lambda low, high: up.cost(raised(low)) + down.cost(lowered(high)), low, high)
+    if not one_valley:
+        low, high = deepest(slope, line, _steps(low, 14))
+    else:
+        # An exponential arm's divergence goes by ratios, so low levels need finer steps.
+        low, high = bisect(slope, low, high, _steps(low, 18 if type(family) is Exponential else 14))
+    if isinstance(family, Gaussian):
+        # The noisiest arm sets the bracket's width, and the least noisy one must be resolved.
+        spread = family.sigma.max(axis=0) / family.sigma.min(axis=0)
+        low, high = bisect(slope, low, high, jnp.log2(spread).astype(jnp.int32))
+    middle = (low + high) / 2
+    sides = up.side(raised(low), raised(middle)), down.side(lowered(high), lowered(middle))
+    return Cases(sides, arise, None if one_valley else line)
+
+
+def balanced(
+    family: Family, means: Array, weights: Array, arms: tuple[Arms, ...], arise: Array
+) -> list[Cases]:
+    """Four arms, moved until the first two have risen to the sum of the falling two."""
+    four = [_Laid.out(one, family, means, weights) for one in arms]
+    gap = jnp.maximum((four[2].mean - four[0].mean) + (four[3].mean - four[1].mean), 0)
+    kinds = [Cases(_under_one_force(four, gap), arise)]
+    if isinstance(family, Exponential):
+        # Both rising arms are never beyond twice their means: one would gain by taking over.
+        kinds += [_far(four[i], [four[1 - i], *four[2:]], gap, arise) for i in (0, 1)]
+    return kinds
+
+
+def _pushes(arms: list[_Laid], force: Array, gap: Array) -> tuple[list[Array], Array]:
+    """Where a force takes the arms, of which the last two fall; and how much of the gap is left."""
+    signs = [1] * (len(arms) - 2) + [-1, -1]
+    moved = [arm.pushed(sign * force, gap) for arm, sign in zip(arms, signs, strict=True)]
+    return moved, gap - sum(jnp.abs(to - arm.mean) for arm, to in zip(arms, moved, strict=True))
+
+
+def _under_one_force(four: list[_Laid], gap: Array) -> tuple[Side, ...]:
+    """Where the divergences are convex, all arms pull back from the closest point with one force.
+
+    That force is the Lagrange multiplier, so pricing the rest of the gap at a slightly weaker one
+    gives the dual bound. An arm at an end of its range stays there until the force passes its
+    weight, and a Poisson arm at 0 then jumps, so the point is taken between the two ends.
+    """
+    ends = jnp.full_like(gap, _FORCES)
+    logs = bisect(lambda x: -_pushes(four, jnp.exp(x), gap)[1], -ends, ends, _steps(gap, 20, 52))
+    weaker, stronger = (materialise(jnp.exp(x)) for x in logs)
+    (shorts, left), (longs, over) = (
+        jax.tree.map(materialise, _pushes(four, force, gap)) for force in (weaker, stronger)
+    )
+    share = materialise(jnp.where((left > 0) & (left > over), left / (left - over), 0))
+    sides = []
+    for arm, short, long in zip(four, shorts, longs, strict=True):
+        rest = jnp.minimum(share, 1) * (long - short)
+        tangent = moved_by(arm.family, arm.mean, short) + weaker * jnp.abs(rest) / arm.weight
+        sides.append(arm.side(short + rest, short + rest)._replace(divergence=tangent))
+    return tuple(sides)
+
+
+def _far(first: _Laid, others: list[_Laid], gap: Array, arise: Array) -> Cases:
+    """An exponential arm beyond twice its mean, with the others pushed as hard as it pulls."""
+
+    def pushes(at: Array) -> tuple[list[Array], Array]:
+        """`first` pulls less the further it goes. Also gives where it must be to close the gap."""
+        moved, left = _pushes(others, first.pull(at[None]), gap)
+        return moved, (first.mean + left)[0]
+
+    def floor(low: Array, high: Array) -> Array:
+        costs = (arm.cost(to) for arm, to in zip(others, pushes(high)[0], strict=True))
+        closes = high + 4 * jnp.finfo(gap.dtype).eps * gap[0] >= pushes(low)[1]
+        return jnp.where(closes, first.cost(low[None]) + sum(costs), jnp.inf)
+
+    high = (first.mean + gap)[0]
+    line = Line(floor, jnp.minimum(2 * first.mean[0], high), high)
+    low, high = deepest(lambda at: at - pushes(at)[1], line, _steps(gap, 14))
+    sides = (arm.side(to, to) for arm, to in zip(others, pushes(high)[0], strict=True))
+    return Cases((first.side(low[None], high[None]), *sides), arise, line)
 
 
 def nonparametric(
-    support: Array, laws: Array, weights: Array, rising: Arms, falling: Arms
+    support: Array, laws: Array, weights: Array, rising: Arms, falling: Arms, lead: Any
 ) -> tuple[Side, Side]:
-    """Two laws on [0, 1], each moved by K_inf to a common mean. `laws` is [atoms, arms, ...]."""
+    """Two laws on [0, 1], moved by K_inf until the first has a `lead` in its mean.
+
+    `laws` is [atoms, arms, ...].
+    """
     support = jnp.broadcast_to(support, laws.shape)
     low_atoms, low_law, high_atoms, high_law = (
         materialise(jax.vmap(arms.take)(values))
@@ -137,52 +249,20 @@ def nonparametric(
         for values in (support, laws)
     )
 
-    def distances(level: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        return k_inf_and_slope(low_atoms, low_law, level), k_inf_and_slope(
-            1 - high_atoms, high_law, 1 - level
-        )
+    def rise(level: Array) -> tuple[Array, Array]:
+        return k_inf_and_slope(low_atoms, low_law, level + lead)
+
+    def fall(level: Array) -> tuple[Array, Array]:
+        return k_inf_and_slope(1 - high_atoms, high_law, 1 - level)
 
     def slope(level: Array) -> Array:
-        (_, up), (_, down) = distances(level)
-        return rising.take(weights) * up - falling.take(weights) * down
+        return rising.take(weights) * rise(level)[1] - falling.take(weights) * fall(level)[1]
+
+    def priced(arms: Arms, at: Array, by: Callable[[Array], Any], shift: Any) -> Side:
+        return Side(arms, at + shift, by(at)[0], lambda: by(low + width / 2)[0])
 
     low, high = jnp.broadcast_arrays((low_atoms * low_law).sum(0), (high_atoms * high_law).sum(0))
-    low, high = _bisect(slope, low, jnp.maximum(high, low), 10 if low.dtype == jnp.float32 else 30)
-    return Side(rising, low, distances(low)[0][0]), Side(falling, high, distances(high)[1][0])
-
-
-def _least(
-    family: Family,
-    moves: Callable[[Array], list[tuple[_Laid, Array]]],
-    slope: Callable[[Array], Array],
-    low: Array,
-    high: Array,
-    steps: int,
-) -> tuple[Array, Array]:
-    """Brackets where the cost of `moves` is least, in so many `steps` if in float32.
-
-    `slope` has the sign of that cost's derivative.
-    """
-    if not isinstance(family, Gaussian | Bernoulli | Poisson):
-        # Other divergences need not be convex, so look for the right valley first.
-        cell = (high - low) / _SCANNED
-
-        def scan(index: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-            at = low + index * cell
-            cost = sum(one.sum(one.weight * one.side(to).divergence) for one, to in moves(at))
-            return jnp.where(cost < best[0], cost, best[0]), jnp.where(cost < best[0], at, best[1])
-
-        _, centre = lax.fori_loop(0, _SCANNED + 1, scan, (jnp.full_like(low, jnp.inf), low))
-        low, high = jnp.maximum(low, centre - cell), jnp.minimum(high, centre + cell)
-    return _bisect(slope, low, high, steps if low.dtype == jnp.float32 else 48)
-
-
-def _bisect(
-    slope: Callable[[Array], Array], low: Array, high: Array, steps: int
-) -> tuple[Array, Array]:
-    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, width = ends[0], ends[1] / 2
-        return jnp.where(slope(low + width) >= 0, low, low + width), width
-
-    low, width = lax.fori_loop(0, steps, halve, (low, high - low))
-    return low, low + width
+    low, steps = jnp.maximum(low - lead, 0), _steps(low, 10, 30)
+    high = jnp.maximum(jnp.minimum(high, 1 - lead), low)
+    low, width = bisect(slope, low, high, steps)[0], (high - low) / 2**steps
+    return priced(rising, low, rise, lead), priced(falling, low + width, fall, 0)

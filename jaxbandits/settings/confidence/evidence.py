@@ -1,6 +1,7 @@
 """What the data so far say about the question: the leading answer, and how firm it is."""
 
 import functools
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -31,9 +32,9 @@ class Test(eqx.Module):
 
 
 def nonparametric_alternatives(
-    support: Array, laws: Array, means: Means, weights: Means, best: Answer
+    support: Array, laws: Array, means: Means, weights: Means, best: Answer, margin: Any
 ) -> Alternatives:
-    sides = nonparametric(support, laws, weights, EACH, marked(best))
+    sides = nonparametric(support, laws, weights, EACH, marked(best), margin)
     return Alternatives(weights, Cases(sides, ~best & is_real(means)))
 
 
@@ -52,7 +53,8 @@ class Evidence:
     def alternatives(self, weights: Means, answer: Answer | None = None) -> Alternatives:
         answer = self.answer if answer is None else answer
         if self.test.nonparametric:
-            return nonparametric_alternatives(*self.arms.law(), self.means, weights, answer)
+            margin = self.question.margin  # type: ignore[attr-defined]
+            return nonparametric_alternatives(*self.arms.law(), self.means, weights, answer, margin)
         return self.question.alternatives(self.arms.family, self.means, weights, answer)
 
     @functools.cached_property

@@ -11,11 +11,12 @@ from jax import Array
 from pydantic import Field
 
 from jaxbandits.arms.divergences import namespace
-from jaxbandits.arms.families import FAMILIES, Family, Gaussian
+from jaxbandits.arms.families import Family
+from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.arrays import leading, materialise, one_hot
 from jaxbandits.kernels.choice import argmax
-from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases
+from jaxbandits.settings.confidence.alternatives import Alternatives, Arms
 from jaxbandits.settings.confidence.closest import balanced, meeting
 from jaxbandits.settings.confidence.question import (
     EACH,
@@ -100,8 +101,9 @@ class WinningSide(GroupQuestion):
     ) -> Alternatives:
         # An arm of another group catches up with all of the winners.
         winner = self.winner(answer)
-        sides = meeting(family, means, weights, EACH, _of_winner(self.members(means), winner))
-        return Alternatives(weights, Cases(sides, (self.table(means) & ~winner[None]).any(axis=1)))
+        winners = _of_winner(self.members(means), winner)
+        arise = (self.table(means) & ~winner[None]).any(axis=1)
+        return Alternatives(weights, meeting(family, means, weights, EACH, winners, arise))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return len(self.groups) - 1, 1 + max(map(len, self.groups))
@@ -123,8 +125,8 @@ class RobustBest(GroupQuestion):
         winners = _of_winner(groups, winner)
         rivals = Arms(lambda values: groups.take(values)[:, None], groups.present[:, None])
         each_winner = Arms(lambda values: winners.take(values)[None])
-        sides = meeting(family, means, weights, rivals, each_winner)
-        return Alternatives(weights, Cases(sides, winners.present & ~winner[None]))
+        arise = winners.present & ~winner[None]
+        return Alternatives(weights, meeting(family, means, weights, rivals, each_winner, arise))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return len(self.groups) - 1, 1 + max(map(len, self.groups))
@@ -143,14 +145,8 @@ class LargestProfit(GroupQuestion):
         income = Arms(lambda values: pairs.take(values)[:1])
         cost = Arms(lambda values: pairs.take(values)[1:])
         best_income, best_cost = _of_winner(income, winner), _of_winner(cost, winner)
-        # Only the first can go where a divergence is not strictly convex, as a Poisson one is from
-        # 0 and an exponential one far above its mean. So each of the two is first in turn.
-        orders = [(income, best_cost), (best_cost, income)][: 2 - isinstance(family, Gaussian)]
-        kinds = (
-            Cases(balanced(family, means, weights, *order, best_income, cost), ~winner)
-            for order in orders
-        )
-        return Alternatives(weights, *kinds)
+        arms = income, best_cost, best_income, cost
+        return Alternatives(weights, *balanced(family, means, weights, arms, ~winner))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
         return len(self.groups) - 1, 4
@@ -160,6 +156,6 @@ class LargestProfit(GroupQuestion):
     ) -> Self:
         if any(len(group) != 2 for group in self.groups):
             raise InputError("problem.question.groups: should be pairs, for largest_profit")
-        if not isinstance(family, tuple(FAMILIES.values())):
+        if not is_built_in(family):
             raise InputError("problem.question: largest_profit needs a built-in family")
         return super().bind(family, span, arms, names)

@@ -16,7 +16,7 @@ class SamplingRule(Policy):
 
     needs: ClassVar[tuple[str, ...]] = ()
     keeps: ClassVar[tuple[str, ...]] = ()
-    # Whether it serves only `best_arm` and `top_m`.
+    # Whether it serves only `best_arm`, `epsilon_best` and `top_m`.
     ranks: ClassVar[bool] = False
     # Whether it serves only the cost-aware setting.
     uses_costs: ClassVar[bool] = False

@@ -15,7 +15,7 @@ from jaxbandits.arms.families import Family
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError, suggest
 from jaxbandits.kernels.arrays import each_run
-from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases, side
+from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases
 
 Means = Float[Array, " arms"]
 Answer = Bool[Array, " arms"]
@@ -48,7 +48,7 @@ class Question(eqx.Module):
         self, family: Family, means: Means, weights: Means, answer: Answer
     ) -> Alternatives:
         rows = jnp.atleast_2d(self.closest(family, means, weights))
-        everyone = side(Arms(lambda values: values[:, None]), family, means, rows.T)
+        everyone = Arms(lambda values: values[:, None]).moved(family, means, rows.T)
         return Alternatives(weights, Cases((everyone,), jnp.ones(len(rows), bool)))
 
     def witnesses(self, arms: int) -> tuple[int, int]:
@@ -60,7 +60,11 @@ class Question(eqx.Module):
         return arms * arms
 
     def accepts(self, means: np.ndarray, answers: np.ndarray, rounding: Any) -> np.ndarray:
-        """Which answers are right, on the host, for means that are known up to `rounding`."""
+        """For each run, whether its answer is right. By default only `answer(means)` is.
+
+        A question with several right answers defines this. It gets NumPy arrays of [arms, runs],
+        and true means that tie on paper may differ by `rounding`.
+        """
         towards = np.where(answers, rounding, -rounding) * (means < means.max(axis=0))
         # The built-in answers run on NumPy, which has nothing to compile.
         answer = self.answer if is_built_in(self) else partial(each_run, type(self).answer, self)

@@ -23,7 +23,7 @@ from jaxbandits.settings.confidence import arm_questions, group_questions, thres
 from jaxbandits.settings.confidence.arm_questions import BestArm, Ranking
 from jaxbandits.settings.confidence.episode import ConfidenceEpisode
 from jaxbandits.settings.confidence.evidence import Test
-from jaxbandits.settings.confidence.oracle import Truth, oracles
+from jaxbandits.settings.confidence.oracle import Truth, certificate, oracles
 from jaxbandits.settings.confidence.policies import POLICIES
 from jaxbandits.settings.confidence.policies.top_two import NonparametricTopTwo
 from jaxbandits.settings.confidence.policies.tracking import OracleTracking
@@ -44,6 +44,7 @@ _REACH = 10_000
 
 QUESTIONS: dict[str, type[Question]] = {
     "best_arm": BestArm,
+    "epsilon_best": arm_questions.EpsilonBest,
     "better_than_control": arm_questions.BetterThanControl,
     "above_threshold": arm_questions.AboveThreshold,
     "top_m": arm_questions.TopM,
@@ -77,11 +78,11 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     }
     records = tracing.RECORDS
     headline = "stopping_time"
-    bound_columns: ClassVar = {"characteristic_time": 0, "weights": 1, "gap": 0}
+    bound_columns: ClassVar = {"characteristic_time": 0, "weights": 1, "gap": 0, "certified": 0}
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 3
+    revision = 4
 
     def check_problem(self, problem: ConfidenceProblem, record: tuple[str, ...]) -> None:
         tracing.check_length("max_pulls", problem.max_pulls, record)
@@ -128,10 +129,10 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     def check_sampling(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
         check_rule(policy, laws, is_centred(policy, laws, problem))
         if policy.ranks and not isinstance(problem.question, Ranking):
-            raise InputError("it serves the questions best_arm and top_m only")
+            raise InputError("it serves the questions best_arm, epsilon_best and top_m only")
         if isinstance(policy, NonparametricTopTwo):
             if not isinstance(problem.question, BestArm):
-                raise InputError("it serves the question best_arm only")
+                raise InputError("it serves the questions best_arm and epsilon_best only")
             if problem.threshold == "kaufmann_koolen":
                 raise InputError("kaufmann_koolen is for one-parameter families")
 
@@ -174,20 +175,24 @@ class FixedConfidence(Setting[ConfidenceProblem]):
                 correct = question.accepts(
                     (means - origin) / unit, result["answer"][: laws.arms], faced.rounding / unit
                 )
+            if np.shape(correct) != (lanes,):
+                raise InputError(
+                    "problem.question: accepts gets arrays of [arms, runs], and should return a "
+                    f"flag for each run, not the shape {np.shape(correct)}; reduce over axis=0"
+                )
             columns = {"stopping_time": pulls.sum(axis=0), "stopped": result["stopped"]}
-            columns |= {"pulls": pulls, "correct": correct}
+            columns |= {"pulls": pulls, "correct": np.asarray(correct, bool)}
             return Scores(columns | tracing.columns(result, origin, unit), {})
 
         return Trial(ConfidenceEpisode(bandit, test), score)
 
     def bounds(self, cases: Sequence[tuple[Any, ConfidenceProblem]]) -> list[dict[str, Any]]:
-        truths = [_truth(laws, problem, True) for laws, problem in cases]
+        truths = [truth_of(laws, problem.question, True) for laws, problem in cases]
         # K_inf is worked out for the best arm alone, and no other divergence gives the bound.
         known = [one.law is not None or not isinstance(one.family, Bounded) for one in truths]
-        found = iter(oracles([one for one, solve in zip(truths, known, strict=True) if solve]))
-        return [
-            next(found)._asdict() if solve else dict.fromkeys(self.bound_columns) for solve in known
-        ]
+        solved = oracles([one for one, solve in zip(truths, known, strict=True) if solve], True)
+        rows = (one._asdict() | certificate(one.gap) for one in solved)
+        return [next(rows) if solve else dict.fromkeys(self.bound_columns) for solve in known]
 
 
 def is_centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:
@@ -200,9 +205,9 @@ def _is_padded(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> 
     return is_padded(policy, laws) and promises(problem.question, "pads")
 
 
-def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:
-    standard, origin, unit = laws.standard(is_built_in(problem.question))
-    question = problem.question.rescaled(float(origin), float(unit))
+def truth_of(laws: Any, question: Question, nonparametric: bool) -> Truth:
+    standard, origin, unit = laws.standard(is_built_in(question))
+    question = question.rescaled(float(origin), float(unit))
     law = None
     if nonparametric and isinstance(laws, BoundedLaws) and isinstance(question, BestArm):
         law = laws.unit_laws()
@@ -212,6 +217,8 @@ def _truth(laws: Any, problem: ConfidenceProblem, nonparametric: bool) -> Truth:
 def _oracle_weights(faced: Any, problem: ConfidenceProblem) -> np.ndarray:
     """Each lane's weights under the family's own divergence; equal ones where means tie."""
     first, kind = distinct_lanes((faced.family, faced.means))
-    found = oracles([_truth(one_lane(faced, lane), problem, False) for lane in first])
+    found = oracles(
+        [truth_of(one_lane(faced, lane), problem.question, False) for lane in first], False
+    )
     equal = np.full(faced.arms, 1 / faced.arms)
     return np.array([equal if one.weights is None else one.weights for one in found]).T[:, kind]

@@ -15,8 +15,10 @@ from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.stacks import distinct_lanes, in_stacks
 from jaxbandits.errors import InputError
 from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, ordered_sum
+from jaxbandits.settings.confidence.arm_questions import BestArm
+from jaxbandits.settings.confidence.oracle import achieved, certificate
 from jaxbandits.settings.confidence.policy import SamplingRule
-from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred
+from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred, truth_of
 from jaxbandits.settings.cost.problem import CostProblem
 from jaxbandits.settings.cost.rules import POLICIES, CostTest, OracleTTTS
 from jaxbandits.settings.pulling import PROBE_INSTANCES, PULL_FAULT
@@ -43,12 +45,19 @@ class CostAware(Setting[CostProblem]):
     }
     records = _TEST.records
     headline = "total_cost"
-    bound_columns: ClassVar = {"normalized_cost": 0, "beta": 0, "weights": 1, "pooled_means": 1}
+    bound_columns: ClassVar = {
+        "normalized_cost": 0,
+        "beta": 0,
+        "weights": 1,
+        "pooled_means": 1,
+        "gap": 0,
+        "certified": 0,
+    }
     probe_instances = PROBE_INSTANCES
     # So dear that the gaps, which the probes rescale, do not count.
     probe_problem: ClassVar = {"population": 1000, "cost": 1e9, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 1
+    revision = 2
 
     def check_problem(self, problem: CostProblem, record: tuple[str, ...]) -> None:
         _TEST.check_problem(problem.as_test(problem.population), record)
@@ -129,19 +138,23 @@ class CostAware(Setting[CostProblem]):
             if has_frontier(laws):
                 known.append((row, (laws, problem.costs(laws)[0])))
             elif not isinstance(laws.family, Bounded):
-                row["normalized_cost"] = np.inf
+                row |= {"normalized_cost": np.inf} | certificate(0.0)
         for indices, (laws, within) in in_stacks([case for _, case in known]):
             frontier, origin, unit = _frontier(laws)
             point = frontier.cheapest(within)
-            columns = (
-                point.cost(within),
-                point.beta,
-                point.weights,
-                origin + unit * point.pooled_means,
-            )
+            spent, least = (point.weights * within).sum(axis=0), point.least_cost(within)
+            evidence, pooled = point.evidence, origin + unit * point.pooled_means
             for lane, index in enumerate(indices):
-                own = (values[..., lane].tolist() for values in columns)
-                known[index][0].update(zip(self.bound_columns, own, strict=True))
+                truth = truth_of(known[index][1][0], BestArm(), False)
+                weights = point.weights[:, lane]
+                cost = spent[lane] / np.float64(achieved(truth, weights, evidence[lane]))
+                known[index][0].update(
+                    certificate(float(abs(1 - least[lane] / cost))),
+                    normalized_cost=float(cost),
+                    beta=float(point.beta[lane]),
+                    weights=weights.tolist(),
+                    pooled_means=pooled[:, lane].tolist(),
+                )
         return rows
 
     def sketch(self, laws: Any, problems: Sequence[CostProblem]) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from helpers import FOUR, QUESTIONS, STARS, confidence
+from helpers import EPSILON_BEST, FOUR, QUESTIONS, STARS, confidence
+from plain_confidence import Plain
 from scipy import optimize, special
 
 import jaxbandits
@@ -22,6 +23,7 @@ def bounds(instance=FOUR, **problem):
     return jaxbandits.bounds(confidence(instances=[instance], **problem))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", TIMES)
 def test_reference_times_of_the_eight_questions(family):
     found = bounds(FOUR | {"family": family}, sweep={"question": QUESTIONS})
@@ -107,3 +109,100 @@ def test_a_poisson_mean_of_zero_is_the_limit_of_small_ones():
     assert zero.gap <= 1e-4 and zero.characteristic_time == pytest.approx(
         small.characteristic_time, rel=2e-3
     )
+
+
+def test_largest_profit_at_means_of_zero_and_one():
+    rows = [[1, 0, 0.9, 0], [0.9, 0, 0.5, 0], [0.3, 0, 0.1, 0], [1, 0.5, 1, 0.7]]
+    instances = [FOUR | {"name": str(means), "means": means} for means in rows]
+    found = jaxbandits.bounds(confidence(instances=instances, question=QUESTIONS[7]))
+    assert found["certified"].all()
+    for instance, row in zip(instances, found.itertuples(), strict=True):
+        assert_agrees_with_brute_force(row, instance, QUESTIONS[7])
+
+
+def assert_agrees_with_brute_force(row, instance, question):
+    least, most = Plain(instance, question).time(row.weights)
+    assert most <= least * 1.001 and row.certified
+    assert least <= row.characteristic_time * (1 + 1e-6)
+    assert most >= row.characteristic_time * (1 - row.gap - 1e-6)
+
+
+@pytest.mark.parametrize(
+    "instance",
+    [
+        FOUR | {"means": [1, 1, 0.9, 0]},
+        {"family": "gaussian", "means": [60, 59.99, 59.7, 59.75], "sigma": [1, 0.01, 1, 1]},
+        {"family": "exponential", "means": [20, 1e-9, 19.9, 3]},
+    ],
+    ids=lambda instance: instance["family"],
+)
+def test_epsilon_best_takes_the_time_of_its_easiest_right_answer(instance):
+    row = bounds(instance, question=EPSILON_BEST).iloc[0]
+    assert_agrees_with_brute_force(row, instance, EPSILON_BEST)
+    if "sigma" in instance:
+        assert row.weights[1] < 0.05 < row.weights[0]
+
+
+@np.errstate(all="ignore")
+def test_epsilon_best_under_k_inf_in_the_rewards_own_units():
+    """The second arm is behind, but it never varies."""
+    support, laws = np.array([0, 0.5, 1]), np.array([[0.498, 0, 0.502], [0, 1, 0], [0.5, 0, 0.5]])
+    instance = {"family": "finite", "support": [1, 3, 5], "range": [1, 5]}
+    question = EPSILON_BEST | {"epsilon": 0.4}
+    row = bounds(instance | {"probabilities": laws.tolist()}, question=question).iloc[0]
+    cuts = np.linspace(0.3, 0.52, 2001)
+    fall, rise = (
+        [k_inf(support[:, None], law[:, None], side(cuts + lead, law @ support)) for law in laws]
+        for side, lead in ((np.minimum, 0), (np.maximum, 0.1))
+    )
+
+    def time(named):
+        def loss(logits):
+            w = special.softmax([0, *logits])
+            rivals = {0, 1, 2} - {named}
+            return -min((w[named] * fall[named] + w[j] * rise[j]).min() for j in rivals)
+
+        return -1 / optimize.minimize(loss, [0.1, -1], method="Nelder-Mead", tol=1e-10).fun
+
+    assert time(1) < 0.9 * time(0) and row.certified
+    assert row.characteristic_time == pytest.approx(time(1), rel=1e-3)
+
+
+class Scaled(jaxbandits.Family):
+    """Gaussian, unknown to the package."""
+
+    scale: float
+
+    def sample(self, mean, rng):
+        return mean + self.scale * rng.normal()
+
+    def variance(self, mean):
+        return self.scale**2
+
+    def divergence(self, x, y):
+        return ((x - y) / self.scale) ** 2 / 2
+
+
+class Misdescribed(Scaled):
+    """Its variance points the search to the wrong place."""
+
+    def variance(self, mean):
+        return 1 + 0 * self.scale
+
+
+def test_a_users_family_is_certified_only_if_its_closest_means_were_found():
+    exact, tested = 2 * (1 + 9) ** 2, {"means": [1, 0], "scale": [1, 9]}
+    right, wrong = (bounds(tested | {"family": one}).iloc[0] for one in (Scaled, Misdescribed))
+    assert right.certified and right.characteristic_time == pytest.approx(exact, rel=1e-4)
+    assert not wrong.certified
+    assert wrong.characteristic_time * (1 - wrong.gap) - 1e-9 <= exact <= wrong.characteristic_time
+    suite = confidence(instances=[tested | {"family": Misdescribed}])
+    suite |= {"setting": "cost_aware", "problem": {"population": 1e6, "within": 1, "after": [0, 1]}}
+    costly = jaxbandits.bounds(suite).iloc[0]
+    assert not costly.certified
+    assert costly.normalized_cost * (1 - costly.gap) - 1e-9 <= exact <= costly.normalized_cost
+
+
+def test_ties_at_an_end_of_the_range_take_forever():
+    tied = bounds(FOUR | {"means": [1, 1, 0.5, 0.9]}, question=QUESTIONS[1]).iloc[0]
+    assert tied.characteristic_time == np.inf and tied.weights is None and tied.certified

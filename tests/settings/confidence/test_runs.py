@@ -2,7 +2,18 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import FOUR, PAIRS, QUESTIONS, STARS, TRACE, UNIFORM, assert_mean, confidence, regret
+from helpers import (
+    EPSILON_BEST,
+    FOUR,
+    PAIRS,
+    QUESTIONS,
+    STARS,
+    TRACE,
+    UNIFORM,
+    assert_mean,
+    confidence,
+    regret,
+)
 from scipy import integrate, special
 
 import jaxbandits
@@ -157,11 +168,50 @@ class PositiveSum(jaxbandits.Question):
         return means - means.sum() / weights / (1 / weights).sum()
 
 
-def test_a_users_question(run):
+def test_a_users_question_has_no_certificate_and_no_floor(run):
     suite = confidence([TRACK], [NORMAL | {"means": [1.0, -0.2, -0.3]}], 20, question=PositiveSum)
     results = run(suite)
     assert results.bounds["characteristic_time"][0] == pytest.approx(2 * 9 / 0.25, rel=1e-4)
     assert results.runs["stopped"].all() and results.runs["correct"].all()
+    assert results.bounds["gap"].isna().all() and not results.bounds["certified"].any()
+    assert results.leaderboard["floor"].isna().all() and "not certified" in results.notes[0]
+
+
+def test_accepts_must_give_a_flag_for_each_run(run):
+    class Careless(PositiveSum):
+        def accepts(self, means, answers, rounding):
+            return (answers == (means.sum() > 0)).all()
+
+    with pytest.raises(jaxbandits.InputError, match="flag for each run"):
+        run(confidence(instances=[NORMAL], question=Careless))
+
+
+@pytest.mark.parametrize(
+    ("policy", "instance", "most"),
+    [
+        ({"name": "eb_tc", "coin": "ids"}, NORMAL | {"means": [5, 4.9, 4.7], "sigma": 0.4}, 1.2),
+        ({"name": "ttts"}, {"family": "poisson", "means": [0.5, 0.4, 0]}, 1.3),
+        (TRACK, {"family": "exponential", "means": [0.5, 0.4, 1e-9]}, 1.3),
+        ({"name": "kl_lucb"}, FOUR | {"means": [0.9, 0.9, 0.5]}, 3),
+        ({"name": "nonparametric_top_two"}, STARS, 1.5),
+    ],
+    ids=["eb_tc", "ttts", "track_and_stop", "kl_lucb", "k_inf"],
+)
+def test_epsilon_best_is_answered_near_its_lower_bound(run, policy, instance, most):
+    results = run(confidence([policy], [instance], 16, delta=1e-100, question=EPSILON_BEST))
+    assert results.runs["stopped"].all() and results.runs["correct"].all()
+    floor = results.bounds["characteristic_time"][0] * np.log(1e100)
+    assert 0.9 < results.runs["stopping_time"].mean() / floor < most
+
+
+def test_epsilon_best_accepts_each_arm_within_epsilon_and_no_other(run):
+    """Cut off after one pull each, the answer is the best reward's arm."""
+    means = np.array([105, 103.5, 103.4])
+    instance = NORMAL | {"means": means.tolist(), "sigma": 10}
+    question = EPSILON_BEST | {"epsilon": 1.5}
+    rows = run(confidence(instances=[instance], question=question, max_pulls=3) | TRACE).runs
+    named = np.stack(rows["trace_reward"]).argmax(axis=1)
+    assert set(named) == {0, 1, 2} and (rows["correct"] == (named < 2)).all()
 
 
 def test_names_serve_for_numbers():
@@ -187,7 +237,9 @@ def test_names_serve_for_numbers():
         (confidence(question=QUESTIONS[2] | {"threshold": 1}), "strictly between 0 and 1"),
         (confidence(question=QUESTIONS[5] | {"groups": [*PAIRS, [0]]}), "should not overlap"),
         (confidence(question=QUESTIONS[7] | {"groups": [[0], [1, 2]]}), "should be pairs"),
-        (confidence([EB_TCI], question=QUESTIONS[2]), "best_arm and top_m only"),
+        (confidence([EB_TCI], question=QUESTIONS[2]), "epsilon_best and top_m only"),
+        (confidence(question=EPSILON_BEST | {"epsilon": 1}), "less than the range"),
+        (confidence(question=EPSILON_BEST | {"epsilon": 0}), "epsilon: should be greater than 0"),
         (confidence(instances=[NORMAL | {"means": [1e7, -0.3]}], question=QUESTIONS[2]), "float32"),
         (confidence(max_pulls=3), "at least the 4 arms"),
         (confidence(instances=[FOUR | {"means": [0.5]}]), "takes from 2 to"),

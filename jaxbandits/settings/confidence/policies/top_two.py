@@ -103,10 +103,9 @@ class TTTS(T3C):
 
     def threat(self, evidence: Evidence, answer: Answer, cases: Alternatives, rng: Stream) -> Array:
         redraw = posterior_draw(evidence, rng)
-        upset = jnp.where(
-            jnp.isfinite(cases.costs), cases.over_arms(jnp.where(answer, -redraw, redraw)), -jnp.inf
-        )
-        upset = materialise(upset)
+        margin = evidence.question.margin  # type: ignore[attr-defined]
+        upset = cases.over_arms(jnp.where(answer, -redraw, redraw)) - margin
+        upset = materialise(jnp.where(jnp.isfinite(cases.costs), upset, -jnp.inf))
         gumbel = rng.gumbel(upset.shape)
         return jnp.where(
             upset.max(axis=0) > 0, upset, log_normal_tail(jnp.sqrt(2 * cases.costs)) + gumbel
@@ -116,7 +115,7 @@ class TTTS(T3C):
 class KLLUCB(SamplingRule):
     """Pulls the weakest leader and the strongest rival (Kaufmann and Kalyanakrishnan, 2013).
 
-    It stops once their KL bounds have parted, and not before the test would.
+    It stops once their KL bounds have parted, to within any margin, and not before the test would.
     """
 
     ranks = True
@@ -142,4 +141,5 @@ class KLLUCB(SamplingRule):
 
     def stops(self, state: Array, evidence: Evidence) -> Array:
         lower, upper = self.bounds(evidence)
-        return (state < 0) & (lower.min(axis=0) > upper.max(axis=0)) & evidence.enough
+        margin = evidence.question.margin  # type: ignore[attr-defined]
+        return (state < 0) & (lower.min(axis=0) + margin > upper.max(axis=0)) & evidence.enough
