@@ -23,7 +23,7 @@ def shift_from_padding(setting, policy, instance) -> float:
         key: (value + value[::2] + value[:1]) if type(value) is list and key != "support" else value
         for key, value in instance.items()
     }
-    unpadded = type("Unpadded", (policy,), {"runs_last": True, "unit_free": True})
+    unpadded = type("Unpadded", (policy,), {"unit_free": True})
     suite = {"setting": setting.name, "runs": RUNS, "problem": setting.probe_problem}
     suite |= {"instances": [six], "policies": [{"name": policy}, {"name": unpadded}]}
     with tempfile.TemporaryDirectory() as out:

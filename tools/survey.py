@@ -2,8 +2,8 @@
 
     python tools/survey.py [PART ...]
 
-The parts are each setting's name, for its policies; and families, questions, objectives, bounds,
-sizes, analysis, mixed-arms and start-up.
+The parts are each setting's name, for its policies; and plug-ins, families, questions,
+objectives, bounds, sizes, analysis, mixed-arms and start-up.
 Times are CPU nanoseconds for each arm and pull (for each arm and epoch in the
 batched setting), without compiling. A star marks over 10 times the column's median.
 """
@@ -84,6 +84,18 @@ def by_arms(names: Any, measure: Callable[[Any, int], float], arms: Any = ARMS) 
 def policies(setting: str) -> pd.DataFrame:
     names = SETTINGS[setting].policies
     return by_arms(names, lambda name, arms: nanoseconds(suite(setting, name, arms), arms))
+
+
+def plug_in_ratio(setting: str, name: str, arms: int) -> float:
+    """The time of a user's subclass, which is written for one run, over the original's."""
+    table = suite(setting, name, arms)
+    own = type("Own", (SETTINGS[setting].policies[name],), {"__module__": __name__})
+    return nanoseconds(table | {"policies": [{"name": own}]}, arms) / nanoseconds(table, arms)
+
+
+def plug_ins() -> pd.DataFrame:
+    names = [(setting, name) for setting, own in SETTINGS.items() for name in own.policies]
+    return by_arms(names, lambda name, arms: plug_in_ratio(*name, arms), (10, 50))
 
 
 def families() -> pd.DataFrame:
@@ -271,7 +283,17 @@ def start_up() -> pd.DataFrame:
 PARTS = {name: functools.partial(policies, name) for name in SETTINGS}
 PARTS |= {
     part.__name__.replace("_", "-"): part
-    for part in (families, questions, objectives, bounds, sizes, analysis, mixed_arms, start_up)
+    for part in (
+        plug_ins,
+        families,
+        questions,
+        objectives,
+        bounds,
+        sizes,
+        analysis,
+        mixed_arms,
+        start_up,
+    )
 }
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from jaxbandits.arms.families import Family
-from jaxbandits.kernels.arrays import each_run, pick
+from jaxbandits.kernels.arrays import pick
+from jaxbandits.kernels.layout import each_run
 from jaxbandits.kernels.repeats import watched
 from jaxbandits.kernels.streams import Stream, host_uniforms
 from jaxbandits.kernels.tables import is_table

@@ -60,7 +60,7 @@ def program_fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
 def _unwritten(jaxpr: Any) -> Iterator[bytes]:
     """What a program's text may leave out: large constants, and what its callbacks do."""
     operands = [*(one for step in jaxpr.eqns for one in step.invars), *jaxpr.outvars]
-    literals = [one.val for one in operands if isinstance(one, Literal) and one.aval.shape]
+    literals = [one.val for one in operands if isinstance(one, Literal) and np.ndim(one.val)]
     for constant in [*getattr(jaxpr, "consts", ()), *literals]:
         is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
         yield np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()

@@ -1,14 +1,10 @@
 """Small array idioms that XLA runs well when arms come first and runs last."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 from jaxtyping import Bool, Int
-
-Tree = TypeVar("Tree")
 
 # Up to this length a masked sum, which vectorises, beats a gather.
 _SHORT_AXIS = 16
@@ -41,9 +37,12 @@ def materialise(values: Array) -> Array:
 
     XLA may otherwise repeat a computation for each reader, even for each element of a broadcast.
     That is slow, and the copies may round differently, so that an array no longer contains its
-    own maximum. Not differentiable in reverse.
+    own maximum.
     """
+    return _materialise.bind(jnp.asarray(values))
 
+
+def _barrier(values: Array) -> Array:
     def through_a_loop(values: Array) -> Array:
         # Some CPU compilers drop the barrier before they fuse. None fuses across a loop.
         def never(values: Array) -> Array:
@@ -55,11 +54,10 @@ def materialise(values: Array) -> Array:
     return lax.platform_dependent(values, cpu=through_a_loop, default=lax.optimization_barrier)
 
 
-def each_run(function: Callable[..., Tree], *arguments: Any) -> Tree:
-    """`function`, written for one run, applied to every lane of its arguments."""
-
-    def lane_axis(leaf: Any) -> int | None:
-        return -1 if eqx.is_array(leaf) and leaf.ndim else None
-
-    out_axes = eqx.if_array(-1)
-    return eqx.filter_vmap(function, in_axes=lane_axis, out_axes=out_axes)(*arguments)
+# To JAX's transformations it is the identity. Only the compiler sees the barrier.
+_materialise = Primitive("materialise")
+_materialise.def_impl(lambda values: values)
+_materialise.def_abstract_eval(lambda values: values)
+mlir.register_lowering(_materialise, mlir.lower_fun(_barrier, multiple_results=False))
+batching.defvectorized(_materialise)
+ad.deflinear2(_materialise, lambda cotangent, _: [materialise(cotangent)])

@@ -29,7 +29,7 @@ def check_policy(policy: type[Policy], **parameters: Any) -> list[str]:
     """Runs a policy class on each family that it applies to, and returns those families' names.
 
     Raises `PolicyError` if it fails to run, repeats its random numbers, makes an invalid choice,
-    favours an arm among equal ones, or breaks a promise of `runs_last` or `unit_free`.
+    favours an arm among equal ones, or breaks its promise of `unit_free`.
     """
     settings = [
         one for one in SETTINGS.values() if one.policy_type in getattr(policy, "__mro__", ())
@@ -65,11 +65,6 @@ def _check_in(setting: Setting[Any], policy: type[Policy], parameters: dict[str,
 def _find_fault(
     setting: Setting[Any], table: dict[str, Any], policy: Policy, instance: dict[str, Any]
 ) -> str:
-    def agrees(table: dict[str, Any], instance: dict[str, Any]) -> bool:
-        return bool(
-            (_pulls(setting, table, instance) == pulls).all(axis=1).mean() >= _LEAST_AGREEMENT
-        )
-
     pulls = _pulls(setting, table, instance)
     per_arm = [key for key, value in instance.items() if type(value) is list and key != "support"]
     equal = _pulls(setting, table, instance | {key: [instance[key][1]] * 3 for key in per_arm})
@@ -79,16 +74,12 @@ def _find_fault(
             f"favours some among equal arms, with mean pulls of {equal.mean(axis=0).round(1)}; "
             "return scores, and ties are broken at random"
         )
-    if promises(policy, "runs_last"):
-        promised = {"runs_last": False, "unit_free": promises(policy, "unit_free")}
-        one_by_one = type(type(policy).__name__, (type(policy),), promised)
-        if not agrees(table | {"name": one_by_one}, instance):
-            return "sets runs_last, but chooses otherwise when run alone; name axis=0 in reductions"
     if promises(policy, "unit_free") and instance["family"] == "gaussian" and "means" in instance:
-        promised = {"runs_last": promises(policy, "runs_last"), "unit_free": False}
-        uncentred = type(type(policy).__name__, (type(policy),), promised)
+        cls = type(policy)
+        uncentred = type(cls.__name__, (cls,), {"unit_free": False, "__module__": cls.__module__})
         moved = instance | {"means": [4 * mean - 24 for mean in instance["means"]], "sigma": 4}
-        if not agrees(table | {"name": uncentred}, moved):
+        agrees = (_pulls(setting, table | {"name": uncentred}, moved) == pulls).all(axis=1)
+        if agrees.mean() < _LEAST_AGREEMENT:
             return "sets unit_free, but chooses otherwise when rewards are shifted and scaled"
     return ""
 

@@ -80,10 +80,6 @@ class Puller(jaxbandits.PullPolicy):
         return best_of_eight(rng, arms.count.shape), state
 
 
-class Promising(Puller):
-    runs_last = True
-
-
 class Rule(jaxbandits.SamplingRule):
     def choose(self, state, evidence, rng):
         return best_of_eight(rng, evidence.means.shape), state
@@ -108,7 +104,6 @@ class Maxima(jaxbandits.Family):
     "suite",
     [
         regret([{"name": Puller}]),
-        regret([{"name": Promising}]),
         confidence([{"name": Rule}]),
         batched([{"name": Splitter}]),
         rested([{"name": Learner}]),

@@ -17,7 +17,7 @@ LIMITS = [
 
 
 def unpadded(policy):
-    return type("Plain", (policy,), {"runs_last": True, "unit_free": True})
+    return type("Plain", (policy,), {"unit_free": True})
 
 
 @pytest.fixture

@@ -46,10 +46,6 @@ def test_a_users_index_policy_matches_the_built_in(run):
     assert check_policy(OwnUCB) == ["bernoulli", "finite"]
 
 
-class FalselyVectorised(OwnUCB):
-    runs_last = True
-
-
 class FirstAmongEquals(PullPolicy):
     def choose(self, state, arms, rng):
         return arms.mean.argmax(), state
@@ -80,7 +76,6 @@ class Forgetful(IndexPolicy):
 @pytest.mark.parametrize(
     ("policy", "message"),
     [
-        (FalselyVectorised, "sets runs_last"),
         (FirstAmongEquals, "favours some among equal arms"),
         (Anchored, "sets unit_free"),
         (Forgetful, r'needs keeps = \("variance",\).*test_plugins.py, line'),

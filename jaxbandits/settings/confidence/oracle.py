@@ -17,8 +17,9 @@ from jaxbandits.engine.lanes import stack
 from jaxbandits.engine.options import compiler_options
 from jaxbandits.engine.policy import has_users_code, is_built_in, promises
 from jaxbandits.engine.stacks import alike
-from jaxbandits.kernels.arrays import each_run, one_hot
+from jaxbandits.kernels.arrays import one_hot
 from jaxbandits.kernels.host import in_float64
+from jaxbandits.kernels.layout import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives
 from jaxbandits.settings.confidence.arm_questions import BestArm, EpsilonBest, NearOptimal
 from jaxbandits.settings.confidence.evidence import nonparametric_alternatives

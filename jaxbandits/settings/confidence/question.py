@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 from jaxbandits.arms.families import Family
 from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError, suggest
-from jaxbandits.kernels.arrays import each_run
+from jaxbandits.kernels.layout import each_run
 from jaxbandits.settings.confidence.alternatives import Alternatives, Arms, Cases
 
 Means = Float[Array, " arms"]

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from jaxbandits.arms.padding import is_real
 from jaxbandits.engine.episode import Either
-from jaxbandits.kernels.arrays import each_run
+from jaxbandits.kernels.layout import each_run
 from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.confidence.evidence import Evidence, Test
 from jaxbandits.settings.confidence.policies import top_two, tracking

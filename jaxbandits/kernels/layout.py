@@ -1,0 +1,341 @@
+"""A `vmap` that keeps the runs on the last axis, where a CPU's vector units want them.
+
+JAX's own moves the mapped axis to the front as soon as two operands disagree, which leaves the
+short axis of arms innermost. This one traces the function for one run, and replays that program
+with an axis appended. Operations that it has no rule for are left to `vmap`.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Literal
+
+from jaxbandits.kernels.arrays import materialise, one_hot, pick
+
+Tree = TypeVar("Tree")
+
+_ELEMENTWISE = """
+    abs add add_any and atan2 cbrt ceil clamp convert_element_type copy cos digamma div eq erf
+    erf_inv erfc exp exp2 expm1 floor ge gt integer_pow is_finite le lgamma log log1p logistic lt
+    materialise max min mul name ne neg not or pow rem round rsqrt select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sqrt square stop_gradient sub tanh xor
+"""
+# These name the axes that they work on, counting from the front.
+_ALONG_AXES = """
+    concatenate cumlogsumexp cummax cummin cumprod cumsum reduce_and reduce_max
+    reduce_min reduce_or reduce_prod reduce_sum rev sort split squeeze stack unstack
+"""
+# For each kind of call, the parameter that holds its program.
+_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+
+
+_SCATTERS = {"scatter-add": lax.add, "scatter-mul": lax.mul, "scatter": lambda _, new: new}
+
+
+class _Value(NamedTuple):
+    array: Any
+    # Whether it has the axis of runs. If not, it is the same for all.
+    varies: bool
+
+
+def each_run(function: Callable[..., Tree], *arguments: Any) -> Tree:
+    """`function`, written for one run, applied along the last axis of its arguments' arrays.
+
+    Scalars are shared by the runs. The result is `vmap`'s, but it is not to be differentiated,
+    since custom derivatives inside are lost.
+    """
+    laned, shared = eqx.partition(arguments, lambda leaf: eqx.is_array(leaf) and leaf.ndim > 0)
+    leaves, others = jax.tree.leaves(laned), []
+
+    def one_run(laned: Any) -> Any:
+        arrays, rest = eqx.partition(function(*eqx.combine(laned, shared)), eqx.is_array)
+        others.append(rest)
+        return arrays
+
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[:-1], _dtype(leaf)), laned)
+    program, returned = jax.make_jaxpr(one_run, return_shape=True)(shapes)
+    replay = _Replay(leaves[0].shape[-1])
+    results = replay(program, [_Value(jnp.asarray(leaf), True) for leaf in leaves])
+    arrays = jax.tree.unflatten(jax.tree.structure(returned), map(replay.spread, results))
+    return eqx.combine(arrays, others[0])
+
+
+def _dtype(leaf: Any) -> Any:
+    return jax.typeof(leaf).dtype
+
+
+class _Replay:
+    """Runs programs of one run for so many `runs`.
+
+    A rule takes a step and its operands, and returns the step's results, or None to pass.
+    """
+
+    def __init__(self, runs: int):
+        self.runs = runs
+
+    def __call__(self, program: Any, arguments: Sequence[_Value]) -> list[_Value]:
+        jaxpr = program.jaxpr
+        constants = (_Value(constant, False) for constant in program.consts)
+        known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
+
+        def read(one: Any) -> _Value:
+            return _Value(one.val, False) if isinstance(one, Literal) else known[one]
+
+        for step in _needed(jaxpr):
+            results = self._apply(step, [read(one) for one in step.invars])
+            known.update(zip(step.outvars, results, strict=True))
+        return [read(one) for one in jaxpr.outvars]
+
+    def spread(self, value: _Value, shape: Sequence[int] | None = None) -> Array:
+        """The value with the axis of runs, and broadcast to a run's `shape` if that is given."""
+        rank = jnp.ndim(value.array) - value.varies
+        shape = jnp.shape(value.array)[:rank] if shape is None else shape
+        axes = (*range(rank), *[len(shape)] * value.varies)
+        return lax.broadcast_in_dim(value.array, (*shape, self.runs), axes)
+
+    def _apply(self, step: Any, values: list[_Value]) -> list[_Value]:
+        name, arrays = step.primitive.name, [value.array for value in values]
+        if not any(value.varies for value in values):
+            return [_Value(result, False) for result in _bind(step, *arrays)]
+        if name in _CALLS:
+            return self(step.params[_CALLS[name]], values)
+        if name in _FLOWS and not step.effects:
+            return _FLOWS[name](self, step, values)
+        results = _RULES[name](self, step, values) if name in _RULES else None
+        if results is None:
+            axes = tuple(-1 if value.varies else None for value in values)
+            results = jax.vmap(functools.partial(_bind, step), axes, -1)(*arrays)
+        return [_Value(result, True) for result in results]
+
+    def laid_out(self, values: Sequence[_Value], flags: Sequence[bool]) -> list[Any]:
+        """The arrays, with the axis of runs where flagged."""
+        return [
+            self.spread(value) if flag else value.array
+            for value, flag in zip(values, flags, strict=True)
+        ]
+
+
+def _needed(jaxpr: Any) -> list[Any]:
+    """The steps that count. XLA in JAX 0.10 can crash on a paired `lax.reduce` that does not."""
+    steps, wanted = [], set(map(id, jaxpr.outvars))
+    for step in reversed(jaxpr.eqns):
+        if step.effects or not wanted.isdisjoint(map(id, step.outvars)):
+            steps.append(step)
+            wanted.update(map(id, step.invars))
+    return steps[::-1]
+
+
+def _bind(step: Any, *operands: Any, **changes: Any) -> list[Array]:
+    results = step.primitive.bind(
+        *operands, **step.primitive.get_bind_params(step.params | changes)
+    )
+    return results if step.primitive.multiple_results else [results]
+
+
+def _values(arrays: Sequence[Any], flags: Sequence[bool]) -> list[_Value]:
+    return [_Value(*pair) for pair in zip(arrays, flags, strict=True)]
+
+
+def _shape(step: Any) -> tuple[int, ...]:
+    return step.outvars[0].aval.shape
+
+
+def _elementwise(replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
+    return _bind(step, *(replay.spread(value, _shape(step)) for value in values))
+
+
+def _bitcast(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    # Between types of different widths it adds or takes a last axis.
+    return _bind(step, values[0].array) if step.invars[0].aval.shape == _shape(step) else None
+
+
+def _along_axes(replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
+    return _bind(step, *map(replay.spread, values))
+
+
+def _reduce(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    operands, starts = values[: len(values) // 2], values[len(values) // 2 :]
+    if any(start.varies for start in starts):
+        return None
+    return _bind(step, *map(replay.spread, operands), *(start.array for start in starts))
+
+
+def _extreme(find: Any, replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
+    """`argmax` or `argmin`, as two plain reductions, which XLA vectorises at any length."""
+    scores, (axis,) = values[0].array, step.params["axes"]
+    scores = materialise(scores) if jnp.issubdtype(scores.dtype, jnp.floating) else scores
+    wins = (scores == find(scores, axis, keepdims=True)) | jnp.isnan(scores)
+    places = lax.broadcasted_iota(step.params["index_dtype"], scores.shape, axis)
+    return [jnp.where(wins, places, scores.shape[axis] - 1).min(axis)]
+
+
+def _broadcast(replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
+    axes = (*step.params["broadcast_dimensions"], len(_shape(step)))
+    return [lax.broadcast_in_dim(values[0].array, (*_shape(step), replay.runs), axes)]
+
+
+def _reshape(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    plain = step.params["dimensions"] is None
+    return [lax.reshape(values[0].array, (*_shape(step), replay.runs))] if plain else None
+
+
+def _transpose(replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
+    return [lax.transpose(values[0].array, (*step.params["permutation"], len(_shape(step))))]
+
+
+def _dynamic_slice(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    whole, *starts = values
+    places = [start.array for start in starts]
+    if not any(_flags(starts)):
+        sizes = (*_shape(step), replay.runs)
+        return _bind(step, whole.array, *places, jnp.zeros_like(places[0]), slice_sizes=sizes)
+    if _shape(step) != (1,) or not jnp.issubdtype(dtype := whole.array.dtype, jnp.number):
+        return None
+    entries = replay.spread(whole)
+    return [pick(entries, jnp.clip(places[0], 0, len(entries) - 1)).astype(dtype)[None]]
+
+
+def _dynamic_update(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    whole, part, *starts = values
+    if not starts or any(start.varies for start in starts):
+        return None
+    places = [start.array for start in starts]
+    return _bind(step, *map(replay.spread, (whole, part)), *places, jnp.zeros_like(places[0]))
+
+
+def _scatter(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
+    """`x.at[i].set(y)` and its like, for one i."""
+    (whole, index, part), numbers = values, step.params["dimension_numbers"]
+    whole_shape, index_shape, part_shape = (one.aval.shape for one in step.invars)
+    if not index.varies:
+        window = (*numbers.update_window_dims, len(part_shape))
+        operands = replay.spread(whole), index.array, replay.spread(part)
+        return _bind(step, *operands, dimension_numbers=numbers._replace(update_window_dims=window))
+    one_entry = index_shape == (1,) and len(whole_shape) == 1 and not part_shape
+    if not one_entry or step.params["mode"] == lax.GatherScatterMode.CLIP:
+        return None
+    old = replay.spread(whole)
+    new = _SCATTERS[step.primitive.name](old, replay.spread(part, whole_shape))
+    return [jnp.where(one_hot(index.array[0], old), new, old)]
+
+
+def _varying(program: Any, flags: Sequence[bool]) -> list[bool]:
+    """Which of a program's results may differ between runs, if the flagged arguments do."""
+    jaxpr = program.jaxpr
+    varying = {one for one, flag in zip(jaxpr.invars, flags, strict=True) if flag}
+
+    def read(variables: Sequence[Any]) -> list[bool]:
+        return [not isinstance(one, Literal) and one in varying for one in variables]
+
+    for step in jaxpr.eqns:
+        if any(read(step.invars)):
+            varying.update(step.outvars)
+    return read(jaxpr.outvars)
+
+
+def _settled(body: Any, before: list[bool], carried: list[bool], after: list[bool]) -> list[bool]:
+    """Which of a loop's carried values come to differ between runs."""
+    while True:
+        reached = _varying(body, before + carried + after)
+        wider = [old or new for old, new in zip(carried, reached, strict=False)]
+        if wider == carried:
+            return carried
+        carried = wider
+
+
+def _flags(values: Sequence[_Value]) -> list[bool]:
+    return [value.varies for value in values]
+
+
+def _scan(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
+    body, fixed, carried = step.params["jaxpr"], *_scan_counts(step)
+    constants, first, rows = values[:fixed], values[fixed:][:carried], values[fixed + carried :]
+    flags = _settled(body, _flags(constants), _flags(first), _flags(rows))
+    stacked: list[bool] = []
+
+    def advance(carry: list[Any], row: list[Any]) -> tuple[list[Any], list[Any]]:
+        results = replay(body, constants + _values(carry, flags) + _values(row, _flags(rows)))
+        stacked[:] = _flags(results[carried:])
+        return replay.laid_out(results[:carried], flags), [one.array for one in results[carried:]]
+
+    options = {key: step.params[key] for key in ("length", "reverse", "unroll")}
+    last, outputs = lax.scan(
+        advance, replay.laid_out(first, flags), [row.array for row in rows], **options
+    )
+    return _values(last, flags) + _values(outputs, stacked)
+
+
+def _scan_counts(step: Any) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    if "ft_in" not in step.params:  # before JAX 0.11
+        return step.params["num_consts"], step.params["num_carry"]
+    constants, carried, _ = step.params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def _while(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
+    test, body = step.params["cond_jaxpr"], step.params["body_jaxpr"]
+    counts = step.params["cond_nconsts"], step.params["body_nconsts"]
+    for_test, for_body = values[: counts[0]], values[counts[0] : sum(counts)]
+    first = values[sum(counts) :]
+    flags = _settled(body, _flags(for_body), _flags(first), [])
+    if uneven := _varying(test, _flags(for_test) + flags)[0]:
+        flags = [True] * len(flags)
+
+    def goes_on(carry: list[Any]) -> Array:
+        return replay(test, for_test + _values(carry, flags))[0].array
+
+    def advance(carry: list[Any]) -> list[Any]:
+        after = replay.laid_out(replay(body, for_body + _values(carry, flags)), flags)
+        return _where(goes_on(carry), after, carry) if uneven else after
+
+    last = lax.while_loop(
+        lambda carry: jnp.any(goes_on(carry)), advance, replay.laid_out(first, flags)
+    )
+    return _values(last, flags)
+
+
+def _cond(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
+    (index, *operands), branches = values, step.params["branches"]
+    reached = zip(*(_varying(branch, _flags(operands)) for branch in branches), strict=True)
+    flags = [index.varies or any(some) for some in reached]
+
+    def take(branch: Any) -> list[Any]:
+        return replay.laid_out(replay(branch, operands), flags)
+
+    takers = [functools.partial(take, branch) for branch in branches]
+    if not index.varies:
+        return _values(lax.switch(index.array, takers), flags)
+    results = [jnp.zeros((*one.aval.shape, replay.runs), one.aval.dtype) for one in step.outvars]
+    for number, taker in enumerate(takers):
+        # A branch is often there to skip costly work, which pays while no run takes it.
+        chosen = index.array == number
+        taken = lax.cond(chosen.any(), taker, results.copy)
+        results = _where(chosen, taken, results)
+    return _values(results, flags)
+
+
+def _where(chosen: Array, these: Sequence[Any], others: Sequence[Any]) -> list[Array]:
+    return [jnp.where(chosen, one, other) for one, other in zip(these, others, strict=True)]
+
+
+_FLOWS = {"scan": _scan, "while": _while, "cond": _cond}
+_RULES: dict[str, Callable[[_Replay, Any, list[_Value]], list[Array] | None]] = {
+    **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
+    **dict.fromkeys(_ALONG_AXES.split(), _along_axes),
+    "argmax": functools.partial(_extreme, jnp.max),
+    "argmin": functools.partial(_extreme, jnp.min),
+    "bitcast_convert_type": _bitcast,
+    "broadcast_in_dim": _broadcast,
+    "dynamic_slice": _dynamic_slice,
+    "dynamic_update_slice": _dynamic_update,
+    "reduce": _reduce,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    **dict.fromkeys(_SCATTERS, _scatter),
+}

@@ -1,0 +1,88 @@
+"""`each_run` gives what a plain loop over the runs gives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from jaxbandits.kernels.arrays import materialise
+from jaxbandits.kernels.choice import argmax
+from jaxbandits.kernels.layout import each_run
+
+RNG = np.random.default_rng(0)
+# As many runs as rows and columns, so that no shape gives away a wrong axis.
+TABLES = RNG.normal(size=(4, 4, 4)).astype(np.float32)
+PLACES = np.array([2, 0, 3, 1], np.int32)
+SHARED = np.arange(4, dtype=np.float32)
+
+
+def scans(table, place, time):
+    def add(carry, rows):
+        count, total, last = carry
+        return (count + 1, total + last, rows[0] * rows[1]), (count, total)
+
+    return lax.scan(add, (time, SHARED, SHARED), (table, SHARED), reverse=True)
+
+
+def keys(table, place, time):
+    key = jax.random.fold_in(jax.random.key(0), place)
+    key = lax.cond(place > 1, lambda: jax.random.split(key)[0], lambda: key)
+    key = lax.while_loop(
+        lambda at: at[0] < place, lambda at: (at[0] + 1, jax.random.split(at[1])[1]), (0, key)
+    )[1]
+    return jax.random.normal(jax.random.split(key, 4)[place], (4,))
+
+
+def callback(table, place, time):
+    return jax.pure_callback(np.cumsum, table[0], table[0], vmap_method="sequential")
+
+
+FUNCTIONS = {
+    "broadcasts": lambda x, n, t: (x + n, x[:1] * SHARED[:, None], jnp.where(n > 1, x, t), x**n),
+    "constants": lambda x, n, t: (SHARED, t, jnp.ones((2, 4))),
+    "reductions": lambda x, n, t: (x.sum(), x.max(1), x.argmin(0), (x > 0).any(-1), x.cumsum(1)),
+    "sorts": lambda x, n, t: (jnp.sort(x), jnp.argsort(x, axis=0), jnp.median(x), *lax.top_k(x, 2)),
+    "shapes": lambda x, n, t: (x.T, x.reshape(2, 8), x.ravel("F"), x[::-1, 1:], jnp.tile(x, 2)),
+    "joins": lambda x, n, t: (jnp.stack([x[0], SHARED], -1), jnp.append(x, n), *jnp.split(x, 2, 1)),
+    "rows": lambda x, n, t: (*x, jnp.pad(x, 1), jnp.roll(x, n, 1)),
+    "reads": lambda x, n, t: (x[n], x[t], x[t, n], x[n - 3, :], x[n + 2], x[:, PLACES]),
+    "shared reads": lambda x, n, t: (jnp.asarray(SHARED)[n], lax.dynamic_slice(x, (n, t), (2, 2))),
+    "writes": lambda x, n, t: (x.at[n].set(7), x.at[t].add(x[0]), x[0].at[n + 2].add(1)),
+    "entries": lambda x, n, t: [
+        (row[i], row.at[i].set(t), row.at[i].mul(3), row.at[i].add(1, mode="clip"), (row > 0)[i])
+        for row in (x[0], jnp.asarray(PLACES))
+        for i in (n, n - 3, n + 2, t)
+    ],
+    "windows": lambda x, n, t: (x.at[:, t].set(n), x.at[PLACES[:2], 1:].add(x[:2, :3])),
+    "mapped writes": lambda x, n, t: jax.vmap(lambda row, i: row.at[i].set(n))(x, PLACES),
+    "extremes": lambda x, n, t: (jnp.log(x).argmax(1), jnp.round(x).argmin(), (x > 0).argmax(0)),
+    "updates": lambda x, n, t: [lax.dynamic_update_slice(x, x[:2, :1], (i, t)) for i in (n, t)],
+    "matrices": lambda x, n, t: (x @ x.T, SHARED @ x, jnp.linalg.solve(x, SHARED)),
+    "bits": lambda x, n, t: [lax.bitcast_convert_type(x, to) for to in (jnp.uint32, jnp.uint8)],
+    "ours": lambda x, n, t: (materialise(x), argmax(jnp.round(x[0]), n.astype(jnp.uint32))),
+    "slopes": lambda x, n, t: jax.grad(lambda y: jax.nn.relu(materialise(y * y) - 1).sum())(x),
+    "scan": scans,
+    "even loop": lambda x, n, t: lax.fori_loop(0, t, lambda i, y: y + x[i], SHARED),
+    "uneven loop": lambda x, n, t: lax.fori_loop(0, n, lambda i, y: y * i + 1, SHARED),
+    "even branch": lambda x, n, t: lax.cond(t > 1, lambda: (SHARED, t), lambda: (x[0], t + 1)),
+    "uneven branch": lambda x, n, t: lax.switch(n - 1, [jnp.sin, jnp.log, jnp.zeros_like], x),
+    "branch untaken": lambda x, n, t: lax.cond(n > 5, lambda: x, lambda: -x),
+    "keys": keys,
+    "callback": callback,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_run_equals_a_loop_over_the_runs(name):
+    function, time = FUNCTIONS[name], np.int32(2)
+    found = jax.jit(lambda *given: each_run(function, *given))(TABLES, PLACES, time)
+    alone = [jax.jit(function)(TABLES[..., run], PLACES[run], time) for run in range(4)]
+    for together, *apart in zip(*map(jax.tree.leaves, [found, *alone]), strict=True):
+        assert together.dtype == apart[0].dtype
+        np.testing.assert_allclose(together, np.stack(apart, axis=-1), rtol=2e-5, atol=1e-6)
+
+
+def test_what_is_not_an_array_passes_through():
+    found = each_run(lambda x, word, act: {"word": word, "y": act(x)}, SHARED, "text", jnp.negative)
+    assert found["word"] == "text" and found["y"].tolist() == [0, -1, -2, -3]
