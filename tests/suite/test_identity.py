@@ -120,6 +120,17 @@ class Above(jaxbandits.Question):
         return means - (means.sum() - OUTSIDE["value"]) / weights / (1 / weights).sum()
 
 
+class Lenient(jaxbandits.Question):
+    def answer(self, means):
+        return means == means.max()
+
+    def closest(self, family, means, weights):
+        return jnp.zeros_like(means)
+
+    def accepts(self, means, answers, rounding):
+        return (answers & (means > 0.25 - 0.11 * OUTSIDE["value"])).any(axis=0)
+
+
 class AfterFee(jaxbandits.Objective):
     def value(self, means):
         return jnp.maximum(means[0], means[1:].max() - OUTSIDE["value"])
@@ -158,6 +169,7 @@ EPOCHS = {"epochs": 2, "batch": 60}
         regret(instances=[{"family": Scaled, "means": [0, 1]}]),
         regret([{"name": Fresh}]),
         confidence(instances=[GAUSSIAN], question=Above),
+        confidence(instances=[GAUSSIAN], question=Lenient),
         batched(problem=EPOCHS | {"objective": AfterFee}),
         pytest.param(
             batched(problem=EPOCHS | {"constraints": [{"kind": Cap}]}), marks=pytest.mark.slow
@@ -165,7 +177,7 @@ EPOCHS = {"epochs": 2, "batch": 60}
         costs([0, 1], after=gaps),
         costs({"draw": "normal", "arms": 3}, after=gaps),
     ],
-    ids=["schedule", "family", "default", "question", "objective", "constraint", "cost", "drawn"],
+    ids="schedule family default question accepts objective constraint cost drawn".split(),  # noqa: SIM905
 )
 def test_every_kind_of_plug_in_has_an_id_that_follows_it(suite):
     found = []

@@ -17,6 +17,7 @@ from jaxbandits.engine.pulls import Bandit
 from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import in_float64
+from jaxbandits.kernels.layout import each_run
 from jaxbandits.settings import tracing
 from jaxbandits.settings.base import Column, Component, Cost, Scores, Setting, Trial
 from jaxbandits.settings.confidence import arm_questions, group_questions, thresholds
@@ -41,6 +42,9 @@ from jaxbandits.settings.pulling import (
 from jaxbandits.validation import Spec
 
 _REACH = 10_000
+
+# A user's `accepts` is known by what it says of so many answers.
+_ANSWERS_TRIED = 2048
 
 QUESTIONS: dict[str, type[Question]] = {
     "best_arm": BestArm,
@@ -153,7 +157,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         record: tuple[str, ...],
     ) -> Trial:
         faced: Any = laws.realise(luck.instance)
-        means, lanes = faced.means, luck.instance.shape[-1]
+        lanes = luck.instance.shape[-1]
         standard, origin, unit = faced.standard(is_centred(policy, laws, problem))
         question = stack([problem.question], [lanes]).rescaled(origin, unit)
         threshold = thresholds.resolved(problem.threshold, laws.family)
@@ -171,20 +175,25 @@ class FixedConfidence(Setting[ConfidenceProblem]):
 
         def score(result: dict[str, np.ndarray]) -> Scores:
             pulls = result["pulls"][: laws.arms].astype(np.int64)
-            with in_float64():
-                correct = question.accepts(
-                    (means - origin) / unit, result["answer"][: laws.arms], faced.rounding / unit
-                )
-            if np.shape(correct) != (lanes,):
-                raise InputError(
-                    "problem.question: accepts gets arrays of [arms, runs], and should return a "
-                    f"flag for each run, not the shape {np.shape(correct)}; reduce over axis=0"
-                )
+            correct = _correct(question, faced, origin, unit, result["answer"][: laws.arms])
             columns = {"stopping_time": pulls.sum(axis=0), "stopped": result["stopped"]}
-            columns |= {"pulls": pulls, "correct": np.asarray(correct, bool)}
+            columns |= {"pulls": pulls, "correct": correct}
             return Scores(columns | tracing.columns(result, origin, unit), {})
 
         return Trial(ConfidenceEpisode(bandit, test), score)
+
+    def host_values(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> Any:
+        if is_built_in(problem.question):
+            return None
+        own_rule = type(problem.question).accepts is not Question.accepts
+        runs = _ANSWERS_TRIED if own_rule else 1
+        faced = some_runs(laws, runs)
+        _, origin, unit = faced.standard(False)
+        question, correct = stack([problem.question], [runs]).rescaled(origin, unit), None
+        if own_rule:
+            answers = _likely_answers(question, (faced.means - origin) / unit)
+            correct = _correct(question, faced, origin, unit, answers)
+        return question, question.witnesses(laws.arms), correct
 
     def bounds(self, cases: Sequence[tuple[Any, ConfidenceProblem]]) -> list[dict[str, Any]]:
         truths = [truth_of(laws, problem.question, True) for laws, problem in cases]
@@ -193,6 +202,32 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         solved = oracles([one for one, solve in zip(truths, known, strict=True) if solve], True)
         rows = (one._asdict() | certificate(one.gap) for one in solved)
         return [next(rows) if solve else dict.fromkeys(self.bound_columns) for solve in known]
+
+
+def some_runs(laws: Laws, runs: int) -> Any:
+    """The laws that so many made-up runs would face."""
+    keys = np.arange(2 * runs, dtype=np.uint32).reshape(2, -1)
+    return stack([laws], [runs]).realise(keys)
+
+
+def _likely_answers(question: Question, means: np.ndarray) -> np.ndarray:
+    """What runs would answer, from estimates that range from good to hopeless."""
+    scales = np.geomspace(0.01, 10, means.shape[-1]) * np.maximum(np.ptp(means, axis=0), 1e-3)
+    estimates = means + scales * np.random.default_rng(0).normal(size=means.shape)
+    return np.asarray(each_run(type(question).answer, question, estimates))
+
+
+def _correct(
+    question: Question, faced: Any, origin: Any, unit: Any, answers: np.ndarray
+) -> np.ndarray:
+    with in_float64():
+        correct = question.accepts((faced.means - origin) / unit, answers, faced.rounding / unit)
+    if np.shape(correct) != answers.shape[-1:]:
+        raise InputError(
+            "problem.question: accepts gets arrays of [arms, runs], and should return a "
+            f"flag for each run, not the shape {np.shape(correct)}; reduce over axis=0"
+        )
+    return np.asarray(correct, bool)
 
 
 def is_centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:

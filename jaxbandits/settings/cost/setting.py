@@ -18,7 +18,7 @@ from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial, order
 from jaxbandits.settings.confidence.arm_questions import BestArm
 from jaxbandits.settings.confidence.oracle import achieved, certificate
 from jaxbandits.settings.confidence.policy import SamplingRule
-from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred, truth_of
+from jaxbandits.settings.confidence.setting import FixedConfidence, is_centred, some_runs, truth_of
 from jaxbandits.settings.cost.problem import CostProblem
 from jaxbandits.settings.cost.rules import POLICIES, CostTest, OracleTTTS
 from jaxbandits.settings.pulling import PROBE_INSTANCES, PULL_FAULT
@@ -167,10 +167,7 @@ class CostAware(Setting[CostProblem]):
 
 def _sample(laws: Laws) -> Laws:
     """The laws, or some of those that runs would draw."""
-    if not isinstance(laws, DrawnLaws):
-        return laws
-    keys = np.arange(2 * _DRAWS_CHECKED, dtype=np.uint32).reshape(2, -1)
-    return stack([laws], [_DRAWS_CHECKED]).realise(keys)
+    return some_runs(laws, _DRAWS_CHECKED) if isinstance(laws, DrawnLaws) else laws
 
 
 def has_frontier(laws: Laws) -> bool:
