@@ -103,8 +103,18 @@ def errors(setting, problem, policy, table, runs, draft=False):
     return np.array(rows["error"]) if setting == "fixed_budget" else 1.0 - np.array(rows["correct"])
 
 
-def compare(rng, setting, problem, policy, arms, runs):
-    """Each change's effect on the error rate, and how large luck could make it."""
+def problem_of(setting, pulls):
+    return {
+        "batched": {"epochs": 4, "batch": pulls // 4},
+        "fixed_budget": {"budget": pulls},
+        "fixed_confidence": {"delta": 0.1, "max_pulls": pulls},
+        "cost_aware": {"population": 10 * pulls, "cost": 1e90, "max_pulls": pulls},
+    }.get(setting, {"horizon": pulls})
+
+
+def compare(rng, setting, pulls, policy, arms, runs):
+    """Each accepted change's effect on the error rate, and how large luck could make it."""
+    problem = problem_of(setting, pulls)
     found, plain = {}, errors(setting, problem, policy, arms.table(setting), runs)
     for name, changed in changes(rng, arms).items() if plain is not None else ():
         if (other := errors(setting, problem, policy, changed.table(setting), runs)) is not None:

@@ -2,17 +2,73 @@
 
 import numpy as np
 import pytest
-from helpers import assert_mean, coins
-from invariance import errors
+from helpers import UNIFORM, assert_mean, batched, budget, coins, confidence, regret, rested
+from invariance import compare, errors, hard_arms
 from scipy import stats
 
-from jaxbandits import BatchedPolicy
+from jaxbandits import BatchedPolicy, IndexPolicy, InputError
+from jaxbandits.arms.families import Exponential, Gaussian
+from jaxbandits.arms.laws import FamilyLaws
+from jaxbandits.suite.load import load_suite
 
 RUNS = 8000
 
 
 def gaussian(means, sigma=1.0):
     return {"family": "gaussian", "means": means, "sigma": sigma}
+
+
+@pytest.mark.parametrize(
+    ("setting", "policy", "pulls", "family"),
+    [
+        ("batched", "equal_shares", 4000, "gaussian"),
+        ("batched", "equal_shares", 4 * 10**8, "bernoulli"),
+        ("fixed_budget", "uniform", 10**9, "gaussian"),
+        ("fixed_budget", "uniform", 10**9, "bernoulli"),
+        ("fixed_budget", "uniform", 10**9, "finite"),
+        ("fixed_budget", "uniform", 10**9, "poisson"),
+        ("fixed_budget", "uniform", 10**9, "exponential"),
+        ("fixed_budget", "uniform", 300, "beta"),
+        ("regret", "explore_then_commit", 300, "gaussian"),
+        ("fixed_confidence", "uniform", 120, "gaussian"),
+        ("cost_aware", "uniform", 120, "gaussian"),
+        ("rested", "uniform", 300, "gaussian"),
+    ],
+)
+def test_mirroring_shifting_scaling_or_reordering_changes_no_error(setting, policy, pulls, family):
+    rng, compared = np.random.default_rng(0), 0
+    for hopeless in (False, True) * 2:
+        arms = hard_arms(rng, family, pulls, hopeless)
+        found = compare(rng, setting, pulls, {"name": policy}, arms, 4000)
+        assert all(abs(effect) <= allowed for effect, allowed in found.values()), (arms, found)
+        compared += len(found)
+    assert compared >= 4
+
+
+@pytest.mark.parametrize("mean", [3.0, 1e3, 1e7])
+def test_large_poisson_sums_are_as_fine_as_their_noise(mean):
+    counts = {"family": "poisson", "means": [mean - (2 * mean / 1e7) ** 0.5, mean]}
+    found = errors("fixed_budget", {"budget": 2 * 10**7}, UNIFORM, counts, RUNS)
+    assert_mean(found, stats.norm.sf(1))
+
+
+def test_values_that_are_tiny_beside_their_range_do_not_tie():
+    law = {"support": [0, 1e-3], "probabilities": [[0.6, 0.4], [0.4, 0.6]], "range": [0, 1e7]}
+    found = errors("fixed_budget", {"budget": 2000}, UNIFORM, {"family": "finite"} | law, 200)
+    assert not found.any()
+
+
+@pytest.mark.parametrize(
+    ("setting", "policy"), [("regret", "explore_then_commit"), ("fixed_budget", "uniform")]
+)
+def test_long_sums_of_nearly_constant_rewards_keep_their_order(setting, policy):
+    # Means of 0.7 and 0.700006, with a deviation of 2e-5: far below a plain sum's steps.
+    size, pulls = 5.25e8, 100_000
+    means = np.array([0.7, 0.700006])
+    narrow = {"family": "beta", "a": means * size, "b": (1 - means) * size}
+    problem = {"horizon" if setting == "regret" else "budget": pulls}
+    own = {"name": policy} | ({"rounds": pulls // 4} if setting == "regret" else {})
+    assert errors(setting, problem, own, narrow, 64).max() == (0.25 if setting == "regret" else 0)
 
 
 @pytest.mark.parametrize("policy", ["uniform", "equal_shares"])
@@ -48,3 +104,102 @@ def test_centring_tells_a_batched_policy_nothing():
     problem, policy = {"epochs": 1, "batch": 1000}, {"name": NearestZero}
     found = [errors("batched", problem, policy, one, RUNS, draft=True) for one in mirrored]
     assert_mean(np.mean(found, axis=0), 0.5, slack=0.01)
+
+
+@pytest.mark.parametrize("family", [Gaussian(np.full((2, RUNS), [[1e-3], [99]])), Exponential()])
+def test_nor_does_it_tell_one_that_pulls(family):
+    key = np.arange(2 * RUNS, dtype=np.uint32).reshape(2, RUNS)
+    first_arm = []
+    for means in ([[1.0], [1.1]], [[1.1], [1.0]]):
+        laws = FamilyLaws(family, np.full((2, RUNS), means))
+        shown, origin, unit = laws.shown(True, key)
+        np.testing.assert_allclose(origin + unit * shown.means, laws.means)
+        first_arm.append(shown.means[0])
+    # Even its exact mean would not say whether it is the best.
+    assert stats.ks_2samp(*first_arm, method="asymp").statistic < 0.01
+
+
+class Plain(BatchedPolicy):
+    def allocate(self, state, data, rng):
+        return data.all_arms * 1.0, state
+
+
+class Greedy(IndexPolicy):
+    def index(self, arms, t):
+        return arms.mean
+
+
+NEAR_ONE = coins(0.9999989, 0.999999)
+HUGE_BATCHES = {"epochs": 4, "batch": 10**8}
+UCB, UCB_E = {"name": "ucb"}, {"name": "ucb_e"}
+
+
+@pytest.mark.parametrize(
+    ("suite", "message"),
+    [
+        (regret([UCB], [NEAR_ONE], horizon=10**7), "too much for float32"),
+        (budget([UCB_E], [NEAR_ONE], budget=10**7), "too much for float32"),
+        (confidence(instances=[NEAR_ONE]), "too much for float32"),
+        (batched([{"name": Plain}], [NEAR_ONE], problem=HUGE_BATCHES), "too much for float32"),
+        (
+            regret([UCB], [{"family": "poisson", "means": [1e7 - 2, 1e7]}], horizon=10**6),
+            "use Gaussian arms",
+        ),
+        (regret([{"name": Greedy}], [gaussian([0, 1e-50], 1e-50)]), "set unit_free = True"),
+        (confidence(instances=[{"family": "exponential", "means": [1e13, 2e13]}]), "and 1e\\+12"),
+        (budget(instances=[gaussian([1e15, 1e15 + 1])]), "even float64"),
+        (
+            regret(instances=[{"family": "beta", "a": [5, 6], "b": 5, "range": [1e15, 1e15 + 1]}]),
+            "even float64",
+        ),
+        (
+            batched(
+                [{"name": "rho"}],
+                [gaussian([0, 1], [1e-3, 1])],
+                problem={"epochs": 4, "batch": 100, "period": 2},
+            ),
+            "sigmas differ",
+        ),
+        (
+            rested(
+                instance={"family": "bernoulli", "alpha": 0, "beta": NEAR_ONE["means"], "rho": 1},
+                horizon=10**7,
+            ),
+            "too much for float32",
+        ),
+    ],
+)
+def test_what_float32_cannot_resolve_is_refused(suite, message):
+    with pytest.raises(InputError, match=message):
+        load_suite(suite)
+
+
+@pytest.mark.parametrize(
+    "instance",
+    [
+        coins(0.5, 0.5 + 1e-9, 0.1),
+        coins(1, 1, 0),
+        coins(1, 0.9999),
+        coins(0.999, 0.9991),
+        coins(1e-7, 1.1e-7),
+        gaussian([1e9, 1e9 + 0.01, 1e9 - 1000]),
+        gaussian([0, 0.1], [1e-3, 99]),
+        gaussian({"draw": "normal", "arms": 1000}),
+        {"family": "poisson", "means": [1e6, 1.001e6]},
+        {"family": "poisson", "means": [0, 5, 5.00001]},
+        {"family": "exponential", "means": [1e9, 1.000001e9]},
+        {"family": "beta", "a": [2, 2.0001], "b": 3, "range": [1e6, 1e6 + 5]},
+        {
+            "family": "finite",
+            "support": [0, 0.3],
+            "probabilities": [[0.99, 0.01], [0.9899, 0.0101]],
+        },
+    ],
+)
+def test_ordinary_instances_are_accepted_at_long_horizons(instance):
+    load_suite(regret([UCB], [instance], horizon=10**8))
+    load_suite(budget([UNIFORM, UCB_E], [instance], budget=10**8))
+    load_suite(confidence(instances=[instance], max_pulls=10**8))
+    if instance["family"] in ("bernoulli", "gaussian"):
+        policies = [UNIFORM, {"name": "rho", "time_effects": "none"}]
+        load_suite(batched(policies, [instance], problem={"epochs": 10, "batch": 10**7}))

@@ -98,6 +98,10 @@ class FiniteLaws(BoundedLaws):
     def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         return self.atoms[:, None], self.probabilities
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        means, (atoms, weights) = self.unit_means(), self.unit_laws()
+        return means, np.sqrt((weights * (atoms - means) ** 2).sum(axis=0))
+
     def draw(self, arm: Array, rng: Stream) -> Array:
         cumulative = jnp.reshape(self.cumulative, (-1, *arm.shape))
         uniform, atom, last = rng.uniform(), jnp.zeros_like(arm), len(self.atoms) - 1
@@ -113,6 +117,10 @@ class BetaLaws(BoundedLaws):
 
     def unit_means(self) -> np.ndarray:
         return self.a / (self.a + self.b)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        size = self.a + self.b
+        return self.unit_means(), np.sqrt(self.a * self.b / (size + 1)) / size
 
     def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         # Quantiles at tanh-sinh nodes, which crowd towards the ends, where the integrand is steep.
@@ -139,6 +147,10 @@ class ObservedLaws(BoundedLaws):
 
     def unit_means(self) -> np.ndarray:
         return self.averages
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        squares = np.add.reduceat(self.outcomes.values**2, self.starts) / self.sizes
+        return self.averages, np.sqrt(np.maximum(squares - self.averages**2, 0))
 
     def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         """Neighbouring outcomes merge into their mean where an arm has very many."""

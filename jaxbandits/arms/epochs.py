@@ -106,7 +106,7 @@ class ContextLaws(Laws):
         return len(self.coefficients)
 
     def typical_means(self) -> np.ndarray:
-        means = self.realise(np.zeros(2, np.uint32)).means
+        means = self.typical().means
         return means.reshape(len(means), -1)
 
     def with_features(self, features: np.ndarray) -> "ContextLaws":

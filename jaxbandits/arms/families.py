@@ -22,6 +22,8 @@ FEATURES = (
     "posterior_draw",
     "posterior_quantile",
 )
+# A policy can place the best mean no better than this, from where its rewards' 0 or 1 lies.
+_BLUR_SIGMAS, _BLUR_FACTOR = 32, 2.0**16
 
 
 def blurred_lift(behind: Any, sigma: Any, blur: Any) -> Any:
@@ -75,6 +77,10 @@ class Family(eqx.Module):
         """On the host: the family for centred and scaled rewards, their origin and their unit."""
         return self, 0.0, 1.0
 
+    def blur(self, means: Any, uniform: Any) -> tuple[Any, Any]:
+        """A random lift, and then a factor, that hide what standard means were measured from."""
+        return 0.0, 1.0
+
     def offers(self, feature: str) -> bool:
         """Whether this is "bounded", has a "histogram", or defines the method named `feature`."""
         if feature == "histogram":
@@ -111,6 +117,9 @@ class Gaussian(Family):
     def standardised(self, means: Any) -> tuple["Gaussian", Any, Any]:
         unit = self.sigma.max(axis=0)
         return Gaussian(self.sigma / unit), means.max(axis=0), unit
+
+    def blur(self, means: Any, uniform: Any) -> tuple[Any, Any]:
+        return blurred_lift(means, self.sigma, _BLUR_SIGMAS * uniform), 1.0
 
 
 class Bernoulli(Family):
@@ -185,6 +194,9 @@ class Exponential(Family):
 
     def standardised(self, means: Any) -> tuple[Self, Any, Any]:
         return self, 0.0, means.max(axis=0)
+
+    def blur(self, means: Any, uniform: Any) -> tuple[Any, Any]:
+        return 0.0, _BLUR_FACTOR ** (2 * uniform - 1)
 
 
 FAMILIES: dict[str, type[Family]] = {

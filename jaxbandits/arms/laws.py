@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float, Int
 from scipy import special
 
-from jaxbandits.arms.families import Family
+from jaxbandits.arms.families import FAMILIES, Family
 from jaxbandits.kernels.arrays import pick
 from jaxbandits.kernels.layout import each_run
 from jaxbandits.kernels.repeats import watched
@@ -42,8 +42,11 @@ class Laws(eqx.Module):
 
     def typical_means(self) -> np.ndarray:
         """Means like those that runs will face, with a row for each epoch that differs."""
-        key = np.zeros(2, np.uint32)
-        return np.atleast_2d(self.realise(key).means)  # type: ignore[attr-defined]
+        return np.atleast_2d(self.typical().means)
+
+    def typical(self) -> Any:
+        """Laws like those that runs will face."""
+        return self.realise(np.zeros(2, np.uint32))
 
     def realise(self, key: np.ndarray) -> "Laws":
         """The laws that each run faces, given the runs' instance keys."""
@@ -97,6 +100,14 @@ class StationaryLaws(Laws):
     def standard(self, unit_free: bool) -> Standard:
         """`unit_free` allows rewards to be centred and scaled by what only the truth knows."""
 
+    def shown(self, unit_free: bool, reward_key: np.ndarray) -> Standard:
+        """`standard` for a policy's eyes: its origin and unit do not give the truth away."""
+        return self.standard(unit_free)
+
+    @abc.abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the deviation of each arm's `draw`."""
+
     @abc.abstractmethod
     def draw(self, arm: Int[Array, " lanes"], rng: Stream) -> Float[Array, " lanes"]:
         """A reward for each lane, on the device."""
@@ -117,6 +128,20 @@ class FamilyLaws(StationaryLaws):
             return Standard(self, 0.0, 1.0)
         family, origin, unit = self.family.standardised(self.means)
         return Standard(FamilyLaws(family, (self.means - origin) / unit), origin, unit)
+
+    def shown(self, unit_free: bool, reward_key: np.ndarray) -> Standard:
+        laws, origin, unit = self.standard(unit_free)
+        if not unit_free:
+            return Standard(laws, origin, unit)
+        lift, factor = laws.family.blur(laws.means, hidden_uniform(reward_key)[0])
+        blurred = FamilyLaws(laws.family, (laws.means + lift) * factor)
+        return Standard(blurred, origin - lift * unit, unit / factor)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a user's family, whose code may run only in JAX, the spread stands for the noise."""
+        if type(self.family) in FAMILIES.values():
+            return self.means, np.sqrt(self.family.variance(self.means))
+        return self.means, np.full(self.arms, np.ptp(self.means))
 
     def draw(self, arm: Array, rng: Stream) -> Array:
         family, mean = jax.tree.map(lambda values: pick(values, arm), (self.family, self.means))

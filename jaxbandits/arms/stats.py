@@ -18,6 +18,8 @@ from jaxbandits.kernels.streams import Stream
 
 # What a policy may ask to have kept.
 KEPT = ("variance", "histogram", "windows")
+# The most rewards that are added up in plain float32, whose roundings could all lean one way.
+PLAIN_TERMS = 64
 
 
 class Sum(NamedTuple):

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Int, UInt32
 
 from jaxbandits.arms.laws import StationaryLaws
 from jaxbandits.arms.padding import WithSpares, only_real, pad, padded_arms
-from jaxbandits.arms.stats import ArmStats, Tally
+from jaxbandits.arms.stats import PLAIN_TERMS, ArmStats, Tally
 from jaxbandits.engine.episode import Either, Luck
 from jaxbandits.engine.policy import Policy, call
 from jaxbandits.engine.trace import Trace, traced
@@ -22,7 +22,6 @@ from jaxbandits.kernels.arrays import materialise, pick
 from jaxbandits.kernels.choice import argmax
 from jaxbandits.kernels.streams import Stream
 
-# Sums are settled at least this often, which keeps `recent` far from float32's limits.
 _PULLS_PER_STEP = 4096
 # Random words that one reward may use. With the limit on arms, they fit 32 bits.
 _WORDS_PER_REWARD = 2**15
@@ -113,8 +112,14 @@ class Bandit(eqx.Module, WithSpares):
     def towards(self, time: Array, at: Position) -> Position:
         """The position at `time`, or on the way there if that is far."""
         until = at.time + jnp.minimum(time - at.time, _PULLS_PER_STEP)
-        # Not the bound method, which JAX would try to hash.
-        return lax.while_loop(lambda at: at.time < until, lambda at: self._pull(at), at).settled()
+
+        def some_pulls(at: Position) -> Position:
+            stop = at.time + jnp.minimum(until - at.time, PLAIN_TERMS)
+            # Not the bound method, which JAX would try to hash.
+            at = lax.while_loop(lambda at: at.time < stop, lambda at: self._pull(at), at)
+            return at._replace(tally=at.tally._replace(rewards=at.tally.rewards.settle()))
+
+        return lax.while_loop(lambda at: at.time < until, some_pulls, at).settled()
 
     def _pull(self, at: Position) -> Position:
         policy, rng = self.policy, Stream(self.policy_key, at.time)

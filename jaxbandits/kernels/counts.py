@@ -1,6 +1,7 @@
 """Binomial and Poisson draws by inversion: one uniform each, and no rejection loop."""
 
 from itertools import accumulate
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -25,12 +26,22 @@ def poisson(mean: Array, bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
     return _quantile(mean, 0.0, bits)
 
 
-def _quantile(mean: Array, chance: Array | float, bits: Array) -> Array:
+def poisson_above(base: Array, rest: Array, bits: UInt32[Array, "..."]) -> Float[Array, "..."]:
+    """A draw with mean `base + rest`, less the whole number `base`, which may dwarf its noise."""
+    return _quantile(base + rest, 0.0, bits, base, rest)
+
+
+def _quantile(
+    mean: Array, chance: Array | float, bits: Array, base: Array | float = 0.0, rest: Any = None
+) -> Array:
     """A binomial quantile, from the mean and the chance. Chance 0 is the Poisson limit."""
+    rest = mean if rest is None else rest
+    excess = _excess(jnp.maximum(mean, _SMALL_MEAN), chance, to_normal(bits))
+    whole = jnp.floor(rest)
     return jnp.where(
         mean < _SMALL_MEAN,
-        _summed(jnp.minimum(mean, _SMALL_MEAN), chance, bits),
-        _expanded(jnp.maximum(mean, _SMALL_MEAN), chance, to_normal(bits)),
+        _summed(jnp.clip(mean, 0, _SMALL_MEAN), chance, bits) - base,
+        jnp.maximum(whole + jnp.floor(rest - whole + excess), -base),
     )
 
 
@@ -48,16 +59,14 @@ def _summed(mean: Array, chance: Array | float, bits: Array) -> Array:
     return jnp.where(upper, from_above, from_below)
 
 
-def _expanded(mean: Array, chance: Array | float, normal: Array) -> Array:
-    """The Cornish-Fisher expansion, with the lattice's corrections, to the order of 1 / mean."""
+def _excess(mean: Array, chance: Array | float, normal: Array) -> Array:
+    """Over the mean, by Cornish and Fisher with lattice corrections, to the order of 1 / mean."""
     product, skew, square = chance * (1 - chance), 1 - 2 * chance, normal * normal
     variance = mean * (1 - chance)
     deviation = jnp.sqrt(variance)
-    excess = (
+    return (
         deviation * normal
         + (2 + 2 * chance + skew * square) / 6
         + normal * (14 * product - 2 - (1 + 2 * product) * square) / (72 * deviation)
         + skew * (2 + product) * ((3 * square + 7) * square - 16) / (1620 * variance)
     )
-    whole = jnp.floor(mean)
-    return jnp.maximum(whole + jnp.floor(mean - whole + excess), 0)

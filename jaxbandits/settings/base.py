@@ -11,7 +11,6 @@ import numpy as np
 from jaxbandits.arms.laws import Laws
 from jaxbandits.engine.episode import Episode, Luck
 from jaxbandits.engine.policy import Policy
-from jaxbandits.errors import InputError
 from jaxbandits.validation import Spec
 
 Problem = TypeVar("Problem", bound=Spec)
@@ -154,28 +153,3 @@ class Setting(abc.ABC, Generic[Problem]):
 def ordered_sum(values: np.ndarray) -> np.ndarray:
     """The sum over axis 0, term by term. NumPy's own order depends on how many runs there are."""
     return values.cumsum(axis=0)[-1] if len(values) > 64 else functools.reduce(np.add, values)
-
-
-def check_resolution(
-    centred: bool, means: np.ndarray, noise: float, reach: float, also: Any = ()
-) -> None:
-    """Refuses means that float32 cannot tell apart, beside the largest numbers that a run meets.
-
-    `means` has a row for each epoch, `noise` is the finest that a policy can measure, and the
-    largest number may be `reach` times the finest difference that matters.
-    """
-    average = means.mean(axis=0)
-    gaps = average.max() - average
-    finest = max(noise, gaps[gaps > 0].min() if gaps.any() else np.ptp(means))
-    numbers = np.append(means, also)
-    if centred:
-        if np.ptp(numbers) > reach * finest:
-            raise InputError(
-                f"its means, or the prior's, span {np.ptp(numbers):.3g}, too much for float32 to "
-                f"resolve differences of {finest:.3g}; bring them closer together"
-            )
-    elif np.abs(numbers).max() > reach * finest:
-        raise InputError(
-            f"its means reach {np.abs(numbers).max():.3g}, too much for float32 to resolve "
-            f"differences of {finest:.3g}; centre them, or set unit_free = True in the policy"
-        )

@@ -2,12 +2,20 @@
 
 from typing import Any
 
-from jaxbandits.arms.bounded import Bounded
-from jaxbandits.arms.families import Gaussian
+import numpy as np
+
+from jaxbandits.arms.bounded import Bounded, FiniteLaws
+from jaxbandits.arms.families import Bernoulli, Exponential, Gaussian
 from jaxbandits.arms.laws import DrawnLaws, Laws, StationaryLaws
+from jaxbandits.arms.stats import PLAIN_TERMS
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
-from jaxbandits.settings.base import check_resolution
+from jaxbandits.settings.resolution import (
+    Measurement,
+    check_range,
+    check_resolution,
+    fix_for,
+)
 
 MAX_PULLS = 2 * 10**9
 PULL_FAULT = "returned a NaN score or an arm that does not exist, or was paid NaN or infinity"
@@ -23,8 +31,6 @@ PROBE_INSTANCES: tuple[dict[str, Any], ...] = (
     },
 )
 
-# Thousands of rewards are summed in float32 before the sum is settled.
-UNCENTRED_REACH = 2000
 _NEEDS = {"bounded": "bounded rewards", "histogram": "bounded rewards of a built-in family"}
 
 
@@ -36,13 +42,34 @@ def stationary(laws: Laws) -> Laws:
     return laws
 
 
-def check_rule(policy: Any, laws: Laws, centred: bool) -> None:
-    if isinstance(laws.family, Gaussian) and not centred:
-        check_resolution(False, laws.typical_means(), laws.family.sigma.min(), UNCENTRED_REACH)
+def check_rule(
+    policy: Any, laws: Laws, centred: bool, pulls: int, level: Any = None, anywhere: bool = False
+) -> None:
+    """The answer may turn where an arm meets a `level`, or `anywhere`. See `check_resolution`."""
     for feature in policy.needs:
         if not laws.family.offers(feature):
             need = _NEEDS.get(feature, f"a family that defines {feature}")
             raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
+    faced = laws.typical()
+    standard, origin, unit = faced.standard(centred)
+    measured = measurement(standard, pulls, faced.rounding / unit)
+    fix = fix_for(policy, laws.family, centred)
+    if isinstance(laws.family, Gaussian | Exponential):
+        check_range(measured.sizes, measured.noise, fix)
+    if level is not None:
+        measured = measured.with_level((level - origin) / unit)
+    check_resolution(measured, fix, unit, anywhere=anywhere)
+
+
+def measurement(standard: Any, pulls: int, tie: float) -> Measurement:
+    """Of standard laws whose rewards are drawn and added up one by one."""
+    family, (means, noise) = standard.family, standard.moments()
+    few_values = isinstance(family, Bounded) and not family.rounded
+    exact = type(family) is Bernoulli or (few_values and not any(np.mod(family.support, 2**-16)))
+    terms, smooth = 1 if exact else PLAIN_TERMS, is_built_in(family) and not few_values
+    # A finite law's chances are held as running totals, which end at 1.
+    shared = np.ptp(standard.atoms) if isinstance(standard, FiniteLaws) else 0.0
+    return Measurement(means, np.abs(means), noise, pulls, terms, smooth, shared, tie)
 
 
 def is_padded(policy: Any, laws: Laws) -> bool:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbandits.arms.families import Exponential, Family, Gaussian, Poisson
+from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
 
 # float32 has 24 bits, so a mean is then rounded by at most 1/128 of the difference.
 REACH = 2**17
 # Past these, squares and precisions leave float32.
 _SMALLEST, _LARGEST, _MOST_DEVIATIONS = 1e-12, 1e12, 1e16
-
-USE_UNIT_FREE = "centre and scale the means, or set unit_free = True in the policy"
 
 
 class Measurement(NamedTuple):
@@ -32,43 +32,65 @@ class Measurement(NamedTuple):
     # all values. If it is, and is wider than the sum's steps, its roundings cancel out.
     terms: int = 1
     smooth: bool = True
+    # The largest number that is rounded along with every arm's, in a sampler or a model.
+    shared: float = 0.0
     # What scoring in float64 takes for a tie.
     tie: float = 0.0
 
-    def with_level(self, mean: float, size: float) -> "Measurement":
+    def with_level(self, mean: float) -> "Measurement":
         """With a fixed level that the arms are compared to, as one more arm."""
-        means, sizes = np.append(self.means, mean), np.append(self.sizes, size)
-        return self._replace(means=means, sizes=sizes, noise=np.append(self.noise, 0))
+        sizes, noise = np.append(self.sizes, 0), np.append(self.noise, 0)
+        return self._replace(means=np.append(self.means, mean), sizes=sizes, noise=noise)
 
 
 def check_resolution(
-    measured: Measurement, fix: str, *, ranked: bool = False, anywhere: bool = False
+    measured: Measurement,
+    fix: str,
+    unit: float = 1.0,
+    *,
+    ranked: bool = False,
+    anywhere: bool = False,
 ) -> None:
     """Refuses arms that float32 cannot tell from the best one.
 
     If `ranked`, each must be told from the next. If the answer may turn `anywhere`, and not only
-    where two means meet, no more than one observation's noise may be lost either.
+    where two means meet, no more than one observation's noise may be lost either. A value of 1
+    is `unit` to the user.
     """
-    means, sizes, noise, count, terms, smooth, tie = measured
+    means, sizes, noise, count, terms, smooth, shared, tie = measured
     cancels = smooth & (sizes * terms <= 2**23 * noise)
-    held = sizes * np.where(cancels, 1, max(terms / 4, 1))
+    held = np.maximum(sizes * np.where(cancels, 1, max(terms / 4, 1)), shared)
     order = np.argsort(means)
     worse, better = order[:-1], order[1:] if ranked or anywhere else order[-1:]
     gaps, both = means[better] - means[worse], noise[better] + noise[worse]
-    finest = np.where(gaps > 0, np.maximum(gaps, both / count**0.5), np.inf)
+    held, on_paper = np.maximum(held[better], held[worse]), 1e-14 * sizes[better]
+    finest = np.where(gaps > on_paper, np.maximum(gaps, both / count**0.5), np.inf)
     if anywhere:
         finest = np.where(both > 0, np.minimum(finest, both), finest)
-    if (lost := np.maximum(held[better], held[worse]) > REACH * finest).any():
-        size = np.maximum(sizes[better], sizes[worse])[lost][-1]
+    if (lost := held > REACH * finest).any():
         raise InputError(
-            f"its runs hold numbers up to {size:.3g}, too much for float32 to resolve "
-            f"differences of {finest[lost][-1]:.3g}; {fix}"
+            f"its runs hold numbers of {held[lost][-1] * unit:.3g}, too much for float32 to "
+            f"resolve differences of {finest[lost][-1] * unit:.3g}; {fix}"
         )
     if 8 * tie > finest.min(initial=np.inf):
         raise InputError(
             f"its means are so far from 0 that even float64 cannot resolve differences of "
-            f"{finest.min():.3g}; subtract a constant from them"
+            f"{finest.min() * unit:.3g}; subtract a constant from them, and from any range"
         )
+
+
+def fix_for(policy: Any, family: Family, centred: bool) -> str:
+    """What to do about arms that float32 cannot resolve."""
+    if isinstance(family, Poisson):
+        return "use Gaussian arms with the same deviations"
+    if family.bounded:
+        return "use a shorter experiment, means that lie further apart, or a narrower range"
+    if not isinstance(family, Gaussian | Exponential):
+        return "in a family of your own, centre them"
+    if centred:
+        return "bring the means, a prior's too, or the sigmas closer together"
+    promise = "" if promises(policy, "unit_free") else ", or set unit_free = True in the policy"
+    return f"centre and scale the means{promise}"
 
 
 def check_range(sizes: Any, noise: np.ndarray, fix: str) -> None:

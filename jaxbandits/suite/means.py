@@ -11,10 +11,8 @@ from jaxbandits.arms.epochs import EpochLaws
 from jaxbandits.arms.families import FAMILIES, Exponential, Family, Gaussian, Poisson
 from jaxbandits.arms.laws import DrawnLaws, FamilyLaws
 from jaxbandits.engine.episode import luck_of, root_key
-from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.streams import host_uniforms
-from jaxbandits.settings.pulling import UNCENTRED_REACH
 from jaxbandits.suite.draws import Draw, draw_type
 from jaxbandits.suite.instance import ArmsTable, Context, Instance
 from jaxbandits.suite.plugins import find_class, parameters
@@ -108,11 +106,7 @@ def _drawn_laws(draw: Any, family: Family, arms: int) -> DrawnLaws:
 
 
 def _check_scale(family: Family, means: np.ndarray) -> None:
-    if not is_built_in(family) and np.abs(means).max() > UNCENTRED_REACH * np.ptp(means) > 0:
-        raise InputError(
-            f"means: are over {UNCENTRED_REACH:,} times their spread, which float32 cannot "
-            "resolve in a family of your own; centre them"
-        )
+    """The stated limits on an instance. Whether float32 resolves it depends on the problem."""
     if isinstance(family, Poisson) and not means.max() <= _LARGEST_COUNT:
         raise InputError(f"means: should be at most {_LARGEST_COUNT:g}; use a Gaussian beyond that")
     if isinstance(family, Exponential) and not means.min() >= 1e-100:

@@ -14,10 +14,10 @@ from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.truth import metrics_of
 from jaxbandits.settings.resolution import (
     REACH,
-    USE_UNIT_FREE,
     Measurement,
     check_range,
     check_resolution,
+    fix_for,
 )
 
 # How far the origin may lie below the best mean, in standard errors of a whole batch.
@@ -55,18 +55,19 @@ def scale_for(
 
 def check_scale(policy: Any, laws: Laws, problem: BatchedProblem, model: str | None) -> None:
     """`model` names the time effects of the posterior that runs keep, if they keep one."""
-    objective, batch = problem.objective, problem.batches.mean()
+    objective, epochs, batch = problem.objective, problem.epochs, problem.batches.mean()
     best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
+    centred = _is_centred(policy, problem)
+    fix = fix_for(policy, laws.family, centred)
     for metric, part in enumerate(metrics_of(laws)):
         means = part.typical_means()
         means = means.reshape(len(means), -1, len(problem.segments or [0]))
         prior = problem.priors[metric].mean if problem.priors else ()
         if isinstance(part.family, Gaussian):
             sigma = np.atleast_2d(part.family.sigma)[:, : means.shape[1], None]
-            origin, unit, fix = 0.0, 1.0, USE_UNIT_FREE
-            if _is_centred(policy, problem):
+            origin, unit = 0.0, 1.0
+            if centred:
                 origin, unit = means[0, :, 0].max(), sigma[0].max()
-                fix = "bring the means, the prior's, or the sigmas closer together"
             check_range(np.abs(np.append(means, prior) - origin) / unit, sigma / unit, fix)
             if model not in (None, "none") and (problem.segments or problem.period):
                 _check_precisions(sigma)
@@ -74,15 +75,14 @@ def check_scale(policy: Any, laws: Laws, problem: BatchedProblem, model: str | N
             origin = float(_counts_failures(policy, problem, means[:, :, 0]))
             sigma = np.sqrt(means * (1 - means))
             prior = () if problem.segments else prior  # which is then of log-odds
-            fix = "use smaller batches, or rates that lie further apart"
         noise = np.sqrt((sigma**2).min(axis=2).mean(axis=0) / batch)
-        sizes = np.abs(means - origin).max(axis=(0, 2))
-        if model:  # it takes every result from every other
-            sizes[:] = np.abs(np.append(means, prior) - origin).max() + noise.max()
-        average, tie = (means - origin).mean(axis=0), rounding_of(means.ravel())
+        seen, tie = means - origin, rounding_of(means.ravel())
+        sizes, average = np.abs(seen).max(axis=(0, 2)), seen.mean(axis=0)
+        # A model takes every result from every other.
+        shared = np.abs(np.append(means, prior) - origin).max() + noise.max() if model else 0.0
         compared = [average @ problem.segment_shares] if problem.segments else []
         for column in (*compared, *average.T):
-            measured = Measurement(column, sizes, noise, problem.epochs, problem.epochs, tie=tie)
+            measured = Measurement(column, sizes, noise, epochs, epochs, shared=shared, tie=tie)
             check_resolution(measured, fix, ranked=metric > 0 or not best_arm)
 
 

@@ -127,6 +127,9 @@ class PhaseEpisode(Episode):
             sums, watched = self.tilt.before(watched, phase, active, sums, rng)
         drawn = sums.draw(numbers, seen, last, self.reward_key, phase)
         total = materialise(total + jnp.where(active & (last > seen), drawn, 0))
+        if sums.stride < Sums.stride:
+            # Only the order counts, and a total of very many strides would stall.
+            total = materialise(total - jnp.where(active, total, -jnp.inf).max(axis=0))
         pulls = jnp.where(active, last, pulls)
         if self.tilt:
             watched = self.tilt.after(watched, active, total)

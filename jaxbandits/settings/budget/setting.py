@@ -24,7 +24,13 @@ from jaxbandits.settings.budget.policies import POLICIES
 from jaxbandits.settings.budget.policy import AdaptivePolicy, BudgetPolicy, PhasePolicy
 from jaxbandits.settings.budget.rates import all_rates, cramer_of
 from jaxbandits.settings.budget.schedule import schedule_of
-from jaxbandits.settings.budget.sums import MOST_ATOMS, has_exact_sums, has_few_atoms, sums_of
+from jaxbandits.settings.budget.sums import (
+    MOST_ATOMS,
+    has_exact_sums,
+    has_few_atoms,
+    measured_by_sums,
+    sums_of,
+)
 from jaxbandits.settings.pulling import (
     MAX_PULLS,
     PROBE_INSTANCES,
@@ -34,6 +40,7 @@ from jaxbandits.settings.pulling import (
     is_padded,
     stationary,
 )
+from jaxbandits.settings.resolution import check_resolution, fix_for
 from jaxbandits.validation import Spec
 
 _CEILINGS = ("rate_ceiling_strong", "rate_ceiling_weak", "rate_ceiling_gaps")
@@ -66,7 +73,7 @@ class FixedBudget(Setting[BudgetProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"budget": 60}
     fault = PULL_FAULT
-    revision = 1
+    revision = 2
 
     def check_problem(self, problem: BudgetProblem, record: tuple[str, ...]) -> None:
         tracing.check_length("budget", problem.budget, record)
@@ -92,6 +99,10 @@ class FixedBudget(Setting[BudgetProblem]):
             fresh = since[1:] > since[:-1]
             if since[0] or (since[1:] != pulls[:-1])[fresh].any():
                 raise InputError("a phase's `since` should be the last phase's `since` or `pulls`")
+            faced = laws.typical()
+            standard, _, unit = faced.standard(True)
+            measured = measured_by_sums(standard, problem.budget, faced.rounding / unit)
+            check_resolution(measured, fix_for(policy, laws.family, True), unit)
         elif not isinstance(policy, AdaptivePolicy):
             raise InputError("it should be a subclass of PhasePolicy or AdaptivePolicy")
         elif problem.estimator == "rare":
@@ -100,7 +111,7 @@ class FixedBudget(Setting[BudgetProblem]):
                 "run this one in a suite with the plain estimator"
             )
         else:
-            check_rule(policy, laws, promises(policy, "unit_free"))
+            check_rule(policy, laws, promises(policy, "unit_free"), problem.budget)
 
     def cost(
         self, policy: BudgetPolicy, laws: Laws, problem: BudgetProblem, record: tuple[str, ...]
@@ -127,15 +138,16 @@ class FixedBudget(Setting[BudgetProblem]):
     ) -> Trial:
         faced: Any = laws.realise(luck.instance)
         episode: Episode
-        estimator, scheduled = None, isinstance(policy, PhasePolicy)
-        standard, origin, unit = faced.standard(scheduled or promises(policy, "unit_free"))
+        estimator = None
         if isinstance(policy, PhasePolicy):
+            standard, origin, unit = faced.standard(True)  # no policy sees these rewards
             schedule = schedule_of(policy, laws.arms, problem.budget)
             if problem.estimator == "rare":
                 estimator = rare.Estimator(standard, schedule, luck.instance)
             tilt = estimator and estimator.tilt()
             episode = PhaseEpisode.of(sums_of(standard), schedule, luck, laws.arms, tilt)
         else:
+            standard, origin, unit = faced.shown(promises(policy, "unit_free"), luck.rewards)
             padded, room = is_padded(policy, laws), tracing.room_for(problem.budget, record)
             episode = AdaptiveEpisode(
                 Bandit.of(policy, standard, problem.budget, luck, padded, room)

@@ -13,13 +13,16 @@ from jaxtyping import Float, Int
 
 from jaxbandits.arms.bounded import FiniteLaws
 from jaxbandits.arms.families import Bernoulli, Exponential, Gaussian, Poisson
+from jaxbandits.arms.stats import PLAIN_TERMS
 from jaxbandits.engine.episode import Either
 from jaxbandits.engine.pulls import reward_luck
 from jaxbandits.engine.stacks import distinct_lanes
 from jaxbandits.kernels.arrays import materialise
-from jaxbandits.kernels.counts import binomial, poisson
+from jaxbandits.kernels.counts import binomial, poisson_above
 from jaxbandits.kernels.gamma import log_gamma_quantile
 from jaxbandits.kernels.streams import Stream
+from jaxbandits.settings.pulling import measurement
+from jaxbandits.settings.resolution import Measurement
 
 MOST_ATOMS = 256
 _FINEST_LATTICE = 1000
@@ -48,6 +51,8 @@ class FamilySums(Sums):
     law: Callable[[Any, Array, Stream], Array] = eqx.field(static=True)
     means: Float[Either, "arms lanes"]
     sigma: Float[Either, "arms lanes"] | None = None
+    # A whole number that is taken from every Poisson reward, and so from `means`.
+    base: Float[Either, "arms lanes"] | None = None
 
     def draw(self, arms: Array, first: Array, last: Array, key: Array, phase: Array) -> Array:
         return self.law(self, (last - first).astype(jnp.float32), Stream(key, phase, arms))
@@ -58,7 +63,7 @@ def gaussian_sum(sums: Any, count: Array, rng: Stream) -> Array:
 
 
 def _poisson_sum(sums: Any, count: Array, rng: Stream) -> Array:
-    return poisson(count * sums.means, rng.bits())
+    return poisson_above(count * sums.base, count * sums.means, rng.bits())
 
 
 def _exponential_sum(sums: Any, count: Array, rng: Stream) -> Array:
@@ -103,7 +108,12 @@ class PulledSums(Sums):
         def add(done: Array, total: Array) -> Array:
             return total + self.rewards(arms, done + 1, key)
 
-        return lax.fori_loop(first, last, add, jnp.zeros(arms.shape))
+        def add_some(part: Array, total: Array) -> Array:
+            start = first + part * PLAIN_TERMS
+            stop = jnp.minimum(start + PLAIN_TERMS, last)
+            return total + lax.fori_loop(start, stop, add, jnp.zeros(arms.shape))
+
+        return lax.fori_loop(0, -((first - last) // PLAIN_TERMS), add_some, jnp.zeros(arms.shape))
 
 
 class AnySums(PulledSums):
@@ -144,7 +154,8 @@ def whole_atoms(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     first, kind = distinct_lanes(atoms)
     multiples = np.arange(1, _FINEST_LATTICE + 1)[:, None, None] * atoms[:, 0, first]
-    whole = (np.abs(multiples - np.round(multiples)) < 1e-9).all(axis=1)
+    slack = 1e-9 * np.minimum(np.abs(multiples), 1)  # so that no tiny atom passes for 0
+    whole = (np.abs(multiples - np.round(multiples)) <= slack).all(axis=1)
     factor = (1 + whole.argmax(axis=0))[kind]
     return np.where(whole.any(axis=0)[kind], np.round(atoms * factor), atoms), factor
 
@@ -155,10 +166,26 @@ def sums_of(laws: Any) -> Sums:
         return AtomSums.on(whole_atoms(found[0])[0], found[1])
     if type(laws.family) is Gaussian:
         return FamilySums(gaussian_sum, laws.means, laws.family.sigma)
-    if type(laws.family) in (Poisson, Exponential):
-        law = _poisson_sum if type(laws.family) is Poisson else _exponential_sum
-        return FamilySums(law, laws.means)
+    if type(laws.family) is Poisson:
+        base = _poisson_base(laws.means)
+        return FamilySums(_poisson_sum, laws.means - base, base=base)
+    if type(laws.family) is Exponential:
+        return FamilySums(_exponential_sum, laws.means)
     return AnySums(laws)
+
+
+def _poisson_base(means: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(np.floor(means.max(axis=0)), means.shape)
+
+
+def measured_by_sums(laws: Any, budget: int, tie: float) -> Measurement:
+    """For the standard laws of one instance, as `sums_of` draws them."""
+    measured = measurement(laws, budget, tie)
+    if found := atoms_of(laws):
+        measured = measured._replace(sizes=np.abs((found[0] * found[1]).sum(axis=0)))
+    elif type(laws.family) is Poisson:
+        measured = measured._replace(sizes=np.abs(laws.means - _poisson_base(laws.means)))
+    return measured._replace(terms=1, shared=0.0) if has_exact_sums(laws) else measured
 
 
 def has_exact_sums(laws: Any) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from jaxbandits.arms.bounded import Bounded, BoundedLaws
-from jaxbandits.arms.families import Exponential, Gaussian
-from jaxbandits.arms.laws import Laws
+from jaxbandits.arms.families import Gaussian
+from jaxbandits.arms.laws import Laws, rounding_of
 from jaxbandits.arms.padding import pad, padded_arms
 from jaxbandits.engine.episode import Luck
 from jaxbandits.engine.lanes import one_lane, stack
@@ -40,8 +40,6 @@ from jaxbandits.settings.pulling import (
     stationary,
 )
 from jaxbandits.validation import Spec
-
-_REACH = 10_000
 
 # A user's `accepts` is known by what it says of so many answers.
 _ANSWERS_TRIED = 2048
@@ -86,7 +84,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"delta": 1e-3, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 4
+    revision = 5
 
     def check_problem(self, problem: ConfidenceProblem, record: tuple[str, ...]) -> None:
         tracing.check_length("max_pulls", problem.max_pulls, record)
@@ -113,16 +111,6 @@ class FixedConfidence(Setting[ConfidenceProblem]):
             raise InputError(f"has {laws.arms:,} arms, and this question takes from 2 to {most:,}")
         if problem.max_pulls < laws.arms:
             raise InputError(f"problem.max_pulls: should be at least the {laws.arms} arms")
-        if isinstance(family, Exponential) and np.abs(np.log10(laws.typical_means())).max() > 12:
-            raise InputError("means: should lie between 1e-12 and 1e12, for this setting")
-        # Rewards are centred on the best mean, and other questions compare arms far from it.
-        if isinstance(family, Gaussian) and not isinstance(problem.question, BestArm):
-            means = laws.typical_means()
-            if ((means.max() - means) / family.sigma).max() > _REACH:
-                raise InputError(
-                    f"means: should lie within {_REACH:,} of their own sigmas of the best, for "
-                    "float32 to resolve this question"
-                )
         return laws
 
     def check(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
@@ -131,7 +119,9 @@ class FixedConfidence(Setting[ConfidenceProblem]):
         self.check_sampling(policy, laws, problem)
 
     def check_sampling(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
-        check_rule(policy, laws, is_centred(policy, laws, problem))
+        question, centred = problem.question, is_centred(policy, laws, problem)
+        level, anywhere = _level(question, laws), not isinstance(question, BestArm)
+        check_rule(policy, laws, centred, problem.max_pulls, level, anywhere)
         if policy.ranks and not isinstance(problem.question, Ranking):
             raise InputError("it serves the questions best_arm, epsilon_best and top_m only")
         if isinstance(policy, NonparametricTopTwo):
@@ -158,7 +148,7 @@ class FixedConfidence(Setting[ConfidenceProblem]):
     ) -> Trial:
         faced: Any = laws.realise(luck.instance)
         lanes = luck.instance.shape[-1]
-        standard, origin, unit = faced.standard(is_centred(policy, laws, problem))
+        standard, origin, unit = faced.shown(is_centred(policy, laws, problem), luck.rewards)
         question = stack([problem.question], [lanes]).rescaled(origin, unit)
         threshold = thresholds.resolved(problem.threshold, laws.family)
         level = thresholds.base_level(
@@ -220,8 +210,9 @@ def _likely_answers(question: Question, means: np.ndarray) -> np.ndarray:
 def _correct(
     question: Question, faced: Any, origin: Any, unit: Any, answers: np.ndarray
 ) -> np.ndarray:
+    means = (faced.means - origin) / unit
     with in_float64():
-        correct = question.accepts((faced.means - origin) / unit, answers, faced.rounding / unit)
+        correct = question.accepts(means, answers, faced.rounding / unit + rounding_of(means))
     if np.shape(correct) != answers.shape[-1:]:
         raise InputError(
             "problem.question: accepts gets arrays of [arms, runs], and should return a "
@@ -234,6 +225,15 @@ def is_centred(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> 
     """Exponential rewards keep their units: the threshold's prior must not know their scale."""
     built_in = is_built_in(problem.question) and isinstance(laws.family, Gaussian)
     return built_in and promises(policy, "unit_free")
+
+
+def _level(question: Any, laws: Laws) -> float | None:
+    """The mean, beside the other arms', at which a built-in question's answer turns."""
+    if not is_built_in(question):
+        return None
+    if hasattr(question, "epsilon"):
+        return laws.typical_means().max() - question.epsilon
+    return getattr(question, "threshold", None)
 
 
 def _is_padded(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:

@@ -57,7 +57,7 @@ class CostAware(Setting[CostProblem]):
     # So dear that the gaps, which the probes rescale, do not count.
     probe_problem: ClassVar = {"population": 1000, "cost": 1e9, "max_pulls": 60}
     fault = PULL_FAULT
-    revision = 2
+    revision = 3
 
     def check_problem(self, problem: CostProblem, record: tuple[str, ...]) -> None:
         _TEST.check_problem(problem.as_test(problem.population), record)
@@ -93,7 +93,7 @@ class CostAware(Setting[CostProblem]):
         test = problem.as_test(problem.population)
         episode: Any
         episode, score_test = _TEST.trial(policy, faced, test, luck, record)
-        _, origin, unit = faced.standard(is_centred(policy, faced, test))
+        _, origin, unit = faced.shown(is_centred(policy, faced, test), luck.rewards)
         lanes = np.ones(gaps.shape[1])
         fixed = within / within.max(axis=0)
         if problem.cost is not None:

@@ -50,7 +50,7 @@ class Regret(Setting[RegretProblem]):
     probe_instances = PROBE_INSTANCES
     probe_problem: ClassVar = {"horizon": 60}
     fault = PULL_FAULT
-    revision = 2
+    revision = 3
 
     def check_problem(self, problem: RegretProblem, record: tuple[str, ...]) -> None:
         tracing.check_length("horizon", problem.horizon, record)
@@ -59,7 +59,7 @@ class Regret(Setting[RegretProblem]):
         return stationary(laws)
 
     def check(self, policy: PullPolicy, laws: Laws, problem: RegretProblem) -> None:
-        check_rule(policy, laws, promises(policy, "unit_free"))
+        check_rule(policy, laws, promises(policy, "unit_free"), problem.horizon)
 
     def cost(
         self, policy: PullPolicy, laws: Laws, problem: RegretProblem, record: tuple[str, ...]
@@ -84,7 +84,7 @@ class Regret(Setting[RegretProblem]):
         means, times = faced.means, self.times(problem)
         gaps = means.max(axis=0) - means
         widest = np.maximum(gaps.max(axis=0), np.finfo(float).tiny)
-        standard, origin, unit = faced.standard(promises(policy, "unit_free"))
+        standard, origin, unit = faced.shown(promises(policy, "unit_free"), luck.rewards)
         padded, room = is_padded(policy, laws), tracing.room_for(problem.horizon, record)
         bandit = Bandit.of(policy, standard, problem.horizon, luck, padded, room)
         episode = RegretEpisode(

@@ -18,7 +18,7 @@ from jaxbandits.kernels.streams import Stream
 from jaxbandits.settings.rested.losses import Losses
 from jaxbandits.settings.rested.policy import Learners, RestedPolicy, window_length
 
-_ROUNDS_PER_STEP = 128
+ROUNDS_PER_STEP = 128
 
 
 class State(NamedTuple):
@@ -57,7 +57,7 @@ class RestedEpisode(UnevenEpisode):
         def is_sum(node: Any) -> bool:
             return isinstance(node, Sum)
 
-        state = lax.fori_loop(0, _ROUNDS_PER_STEP, lambda _, state: self._round(state), state)
+        state = lax.fori_loop(0, ROUNDS_PER_STEP, lambda _, state: self._round(state), state)
         return jax.tree.map(lambda one: one.settle() if is_sum(one) else one, state, is_leaf=is_sum)
 
     def finished(self, state: State) -> Array:

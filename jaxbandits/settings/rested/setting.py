@@ -19,8 +19,9 @@ from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
 from jaxbandits.settings.budget.phases import PhaseEpisode
 from jaxbandits.settings.budget.policy import PhasePolicy
 from jaxbandits.settings.budget.schedule import schedule_of
+from jaxbandits.settings.resolution import Measurement, check_resolution
 from jaxbandits.settings.rested.bounds import best_commitment, rest_sure_ceiling, two_point_floor
-from jaxbandits.settings.rested.episode import RestedEpisode
+from jaxbandits.settings.rested.episode import ROUNDS_PER_STEP, RestedEpisode
 from jaxbandits.settings.rested.losses import losses_of
 from jaxbandits.settings.rested.policies import POLICIES
 from jaxbandits.settings.rested.policies.rest import EXPONENTS, RestETC
@@ -31,7 +32,6 @@ from jaxbandits.validation import Spec
 # Counts stay whole in float32.
 MAX_HORIZON = 2**24
 MAX_ARMS = 1000
-_REACH = 10_000
 _MOST_ARMS_SKETCHED, _POINTS_SKETCHED = 100, 60
 
 
@@ -74,7 +74,7 @@ class Rested(Setting[RestedProblem]):
     )
     probe_problem: ClassVar = {"horizon": 60}
     fault = "returned a NaN score or an arm that does not exist, or named one that it never pulled"
-    revision = 1
+    revision = 2
 
     def check_problem(self, problem: RestedProblem, record: tuple[str, ...]) -> None:
         tracing.check_length("horizon", problem.horizon, record)
@@ -90,14 +90,7 @@ class Rested(Setting[RestedProblem]):
             )
         if problem.horizon < laws.arms:
             raise InputError(f"problem.horizon: should be at least the {laws.arms:,} arms")
-        if isinstance(laws, PowerLaws) and isinstance(laws.family, Gaussian):
-            final = laws.losses(problem.horizon)
-            finest = max(laws.noise.min(), np.diff(np.unique(final)[:2]).sum())
-            if np.abs([final, laws.losses(1)]).max() > _REACH * finest:
-                raise InputError(
-                    f"its losses are over {_REACH:,} times both sigma and the best arm's lead, "
-                    "which float32 cannot resolve; subtract a constant from beta"
-                )
+        check_resolution(_measurement(laws, problem.horizon), "subtract a constant from its losses")
         return laws
 
     def check(self, policy: RestedPolicy, laws: Any, problem: RestedProblem) -> None:
@@ -171,6 +164,14 @@ class Rested(Setting[RestedProblem]):
         pulls = np.geomspace(1, max(problem.horizon for problem in problems), _POINTS_SKETCHED)
         losses = [[float(f"{loss:.6g}") for loss in row] for row in laws.losses(pulls[:, None])]
         return {"pulls": pulls.tolist(), "losses": losses, "measured": isinstance(laws, CurveLaws)}
+
+
+def _measurement(laws: Any, horizon: int) -> Measurement:
+    final = laws.losses(horizon)
+    sizes = np.abs([final, laws.losses(1)]).max(axis=0)
+    if isinstance(laws.family, Gaussian):
+        return Measurement(-final, sizes, laws.noise, horizon, ROUNDS_PER_STEP)
+    return Measurement(-final, sizes, np.sqrt(np.abs(final * (1 - final))), horizon)
 
 
 def _are_best(final: np.ndarray) -> np.ndarray:
