@@ -15,6 +15,7 @@ from jaxbandits.settings.resolution import (
     check_range,
     check_resolution,
     fix_for,
+    once_for_each,
 )
 
 MAX_PULLS = 2 * 10**9
@@ -50,10 +51,16 @@ def check_rule(
         if not laws.family.offers(feature):
             need = _NEEDS.get(feature, f"a family that defines {feature}")
             raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
+    _check_pulls(laws, centred, pulls, level, anywhere, fix_for(policy, laws.family, centred))
+
+
+@once_for_each
+def _check_pulls(
+    laws: Laws, centred: bool, pulls: int, level: Any, anywhere: bool, fix: str
+) -> None:
     faced = laws.typical()
     standard, origin, unit = faced.standard(centred)
     measured = measurement(standard, pulls, faced.rounding / unit)
-    fix = fix_for(policy, laws.family, centred)
     if isinstance(laws.family, Gaussian | Exponential):
         check_range(measured.sizes, measured.noise, fix)
     if level is not None:

@@ -5,6 +5,8 @@ Rounding must stay far below that difference, so the numbers that a run holds fo
 most `REACH` times as large. docs/suites.md has examples.
 """
 
+import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from jaxbandits.arms.families import Exponential, Family, Gaussian, Poisson
 from jaxbandits.engine.policy import promises
 from jaxbandits.errors import InputError
+from jaxbandits.validation import Spec
 
 # float32 has 24 bits, so a mean is then rounded by at most 1/128 of the difference.
 REACH = 2**17
@@ -77,6 +80,20 @@ def check_resolution(
             f"its means are so far from 0 that even float64 cannot resolve differences of "
             f"{finest.min() * unit:.3g}; subtract a constant from them, and from any range"
         )
+
+
+def once_for_each(check: Callable[..., None]) -> Callable[..., None]:
+    """Remembers which laws have passed `check(laws, *how)`, since most policies ask alike."""
+    passed: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+
+    def remembering(laws: Any, *how: Any) -> None:
+        # A problem has no hash, and lives as long as the laws of its suite.
+        key = id(laws), *(id(one) if isinstance(one, Spec) else one for one in how)
+        if key not in passed:
+            check(laws, *how)
+            passed[key] = laws
+
+    return remembering
 
 
 def fix_for(policy: Any, family: Family, centred: bool) -> str:

@@ -18,6 +18,7 @@ from jaxbandits.settings.resolution import (
     check_range,
     check_resolution,
     fix_for,
+    once_for_each,
 )
 
 # How far the origin may lie below the best mean, in standard errors of a whole batch.
@@ -44,7 +45,8 @@ def scale_for(
     metrics = problem.metric_count
     zeros = np.zeros((metrics, means.shape[-1]))
     if sigma is None:
-        return Scale(zeros + _counts_failures(policy, problem, means[:, :, 0]), zeros + 1, zeros)
+        lowered = _may_count_failures(policy, problem) & (means.max(axis=(0, 1, 2)) > _NEAR_ONE)
+        return Scale(zeros + lowered, zeros + 1, zeros)
     if not _is_centred(policy, problem):
         return Scale(zeros, zeros + 1, zeros)
     first, noise = means[0, :, :metrics], sigma[0, :, :metrics]
@@ -55,10 +57,16 @@ def scale_for(
 
 def check_scale(policy: Any, laws: Laws, problem: BatchedProblem, model: str | None) -> None:
     """`model` names the time effects of the posterior that runs keep, if they keep one."""
+    centred, lowers = _is_centred(policy, problem), _may_count_failures(policy, problem)
+    _check(laws, problem, model, centred, lowers, fix_for(policy, laws.family, centred))
+
+
+@once_for_each
+def _check(
+    laws: Laws, problem: BatchedProblem, model: str | None, centred: bool, lowers: bool, fix: str
+) -> None:
     objective, epochs, batch = problem.objective, problem.epochs, problem.batches.mean()
     best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
-    centred = _is_centred(policy, problem)
-    fix = fix_for(policy, laws.family, centred)
     for metric, part in enumerate(metrics_of(laws)):
         means = part.typical_means()
         means = means.reshape(len(means), -1, len(problem.segments or [0]))
@@ -72,7 +80,7 @@ def check_scale(policy: Any, laws: Laws, problem: BatchedProblem, model: str | N
             if model not in (None, "none") and (problem.segments or problem.period):
                 _check_precisions(sigma)
         else:
-            origin = float(_counts_failures(policy, problem, means[:, :, 0]))
+            origin = float(lowers and means.max() > _NEAR_ONE)
             sigma = np.sqrt(means * (1 - means))
             prior = () if problem.segments else prior  # which is then of log-odds
         noise = np.sqrt((sigma**2).min(axis=2).mean(axis=0) / batch)
@@ -99,7 +107,6 @@ def _is_centred(policy: Any, problem: BatchedProblem) -> bool:
     return promises(policy, "unit_free") and not has_plug_ins(problem)
 
 
-def _counts_failures(policy: Any, problem: BatchedProblem, rates: np.ndarray) -> Any:
-    """Whether each run's rates, [epochs, arms, ...], arrive less 1. Log-odds need them whole."""
-    allowed = is_built_in(policy) and not has_plug_ins(problem) and not problem.segments
-    return allowed & (rates.max(axis=(0, 1)) > _NEAR_ONE)
+def _may_count_failures(policy: Any, problem: BatchedProblem) -> bool:
+    """Rates then arrive less 1. Users' code, and the log-odds of segments, need them whole."""
+    return is_built_in(policy) and not has_plug_ins(problem) and not problem.segments

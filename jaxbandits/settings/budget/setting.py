@@ -40,7 +40,7 @@ from jaxbandits.settings.pulling import (
     is_padded,
     stationary,
 )
-from jaxbandits.settings.resolution import check_resolution, fix_for
+from jaxbandits.settings.resolution import check_resolution, fix_for, once_for_each
 from jaxbandits.validation import Spec
 
 _CEILINGS = ("rate_ceiling_strong", "rate_ceiling_weak", "rate_ceiling_gaps")
@@ -99,10 +99,7 @@ class FixedBudget(Setting[BudgetProblem]):
             fresh = since[1:] > since[:-1]
             if since[0] or (since[1:] != pulls[:-1])[fresh].any():
                 raise InputError("a phase's `since` should be the last phase's `since` or `pulls`")
-            faced = laws.typical()
-            standard, _, unit = faced.standard(True)
-            measured = measured_by_sums(standard, problem.budget, faced.rounding / unit)
-            check_resolution(measured, fix_for(policy, laws.family, True), unit)
+            _check_sums(laws, problem.budget, fix_for(policy, laws.family, True))
         elif not isinstance(policy, AdaptivePolicy):
             raise InputError("it should be a subclass of PhasePolicy or AdaptivePolicy")
         elif problem.estimator == "rare":
@@ -187,6 +184,13 @@ class FixedBudget(Setting[BudgetProblem]):
 
     def sketch(self, laws: Any, problems: Sequence[BudgetProblem]) -> dict[str, Any]:
         return {"gaps": [float(f"{gap:.9g}") for gap in laws.gaps]}
+
+
+@once_for_each
+def _check_sums(laws: Laws, budget: int, fix: str) -> None:
+    faced = laws.typical()
+    standard, _, unit = faced.standard(True)
+    check_resolution(measured_by_sums(standard, budget, faced.rounding / unit), fix, unit)
 
 
 def _not_for(laws: Any) -> set[str]:
