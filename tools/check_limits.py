@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 
 import jaxbandits
-from jaxbandits.engine.rollout import forget_rollouts, roll_out
+from jaxbandits.engine.rollout import roll_out
 from jaxbandits.launch.chunks import make_groups
 from jaxbandits.launch.records import bounds_table
 from jaxbandits.settings import SETTINGS
@@ -57,8 +57,8 @@ def normals(arms):
     return {"family": "gaussian", "means": RNG.normal(size=arms), "sigma": RNG.uniform(1, 9, arms)}
 
 
-def betas(arms, least=0.5):
-    return {"family": "beta", "a": RNG.uniform(least, 5, arms).clip(least), "b": least}
+def betas(arms, least=0.5, most=5):
+    return {"family": "beta", "a": least, "b": np.geomspace(least, most, arms)}
 
 
 def finite(arms, values):
@@ -145,9 +145,8 @@ LIMITS = {
         100_000, lambda n: suite("regret", {"horizon": 100}, normals(n), ["ucb"]), whole=True
     ),
     "regret arms, beta": Limit(100_000, lambda n: suite("regret", LONG, betas(n), HISTOGRAMS)),
-    "regret arms, tiny beta": Limit(
-        100_000, lambda n: suite("regret", LONG, betas(n, 1e-3), ["ucb"])
-    ),
+    # With the most arms that still get their bounds.
+    "regret shapes": Limit(10**9, lambda n: suite("regret", LONG, betas(349, 1e-3, n), ["ucb"])),
     "regret arms, observed": Limit(
         100_000, lambda n: suite("regret", LONG, observations(n, 20), ["imed"])
     ),
@@ -241,7 +240,6 @@ def try_limit(limit: Limit) -> None:
             a_few_steps(loaded)
         tried += 1
         done(policy["name"])
-        forget_rollouts()
     assert tried
     past, began = limit.suite(limit.most + 1), time.process_time()
     with contextlib.suppress(jaxbandits.InputError):

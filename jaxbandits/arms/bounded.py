@@ -23,6 +23,8 @@ from jaxbandits.kernels.tables import Table
 # Thirty cells have halves, thirds and tenths on their edges, and add at most 0.0003 to a variance.
 GRID = tuple(np.linspace(0, 1, 31).tolist())
 _MOST_ATOMS = 512
+# Of atoms times arms. The solvers of bounds hold some twenty such tables in float64.
+_LARGEST_TABLE = 2**22
 
 
 class Bounded(Bernoulli):
@@ -61,6 +63,16 @@ class BoundedLaws(StationaryLaws):
         """Atoms and their probabilities, [atoms, arms]: the laws, or a quadrature of them."""
 
     @property
+    @abc.abstractmethod
+    def atom_count(self) -> int:
+        """The most atoms that `unit_laws` may have."""
+
+    @property
+    def tabulable(self) -> bool:
+        """Whether `unit_laws` is small enough for bounds to be computed from it."""
+        return self.atom_count * self.arms <= _LARGEST_TABLE
+
+    @property
     def means(self) -> np.ndarray:
         return self.low + self.width * self.unit_means()
 
@@ -71,7 +83,9 @@ class BoundedLaws(StationaryLaws):
     def standard(self, unit_free: bool) -> Standard:
         return Standard(self, self.low, self.width)
 
-    def distance_to(self, mean: float) -> np.ndarray:
+    def distance_to(self, mean: float) -> np.ndarray | None:
+        if not self.tabulable:
+            return None
         return k_inf(*self.unit_laws(), np.full(self.arms, (mean - self.low) / self.width))
 
 
@@ -88,6 +102,10 @@ class FiniteLaws(BoundedLaws):
     @property
     def arms(self) -> int:
         return self.cumulative.shape[1]
+
+    @property
+    def atom_count(self) -> int:
+        return len(self.atoms)
 
     def padded(self, width: int) -> "FiniteLaws":
         return dataclasses.replace(self, cumulative=pad(self.cumulative, width))
@@ -115,6 +133,11 @@ class BetaLaws(BoundedLaws):
     a: Any
     b: Any
 
+    @property
+    def atom_count(self) -> int:
+        # Tiny shapes make the quantile a step, which takes many more.
+        return 121 if min(self.a.min(), self.b.min()) >= 0.1 else 12_001
+
     def unit_means(self) -> np.ndarray:
         return self.a / (self.a + self.b)
 
@@ -124,10 +147,7 @@ class BetaLaws(BoundedLaws):
 
     def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         # Quantiles at tanh-sinh nodes, which crowd towards the ends, where the integrand is steep.
-        # Tiny shapes make the quantile a step, which takes many more.
-        nodes = np.linspace(-3, 3, 121 if min(self.a.min(), self.b.min()) >= 0.1 else 12_001)[
-            :, None
-        ]
+        nodes = np.linspace(-3, 3, self.atom_count)[:, None]
         chances = special.expit(np.pi * np.sinh(nodes))
         weights = np.cosh(nodes) * chances * (1 - chances)
         weights = np.broadcast_to(weights / weights.sum(), (len(nodes), self.arms))
@@ -145,6 +165,11 @@ class ObservedLaws(BoundedLaws):
     sizes: Int[np.ndarray, "arms ..."]
     averages: Float[np.ndarray, "arms ..."]
 
+    @property
+    def atom_count(self) -> int:
+        most = _MOST_ATOMS if self.family.rounded else len(self.family.support)
+        return min(int(self.sizes.max()), most)
+
     def unit_means(self) -> np.ndarray:
         return self.averages
 
@@ -154,7 +179,7 @@ class ObservedLaws(BoundedLaws):
 
     def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
         """Neighbouring outcomes merge into their mean where an arm has very many."""
-        atoms, weights = np.zeros((2, _MOST_ATOMS, self.arms))
+        atoms, weights = np.zeros((2, self.atom_count, self.arms))
         for arm, outcomes in enumerate(np.split(self.outcomes.values, self.starts[1:])):
             values, counts = np.unique(outcomes, return_counts=True)
             if len(values) > _MOST_ATOMS:

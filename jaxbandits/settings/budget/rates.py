@@ -23,7 +23,7 @@ def cramer_of(laws: Any) -> tuple[Cramer, Any, Any] | None:
     """The laws' rates in standard units, with the origin and the unit; None if not known."""
     standard, origin, unit = laws.standard(True)
     if isinstance(laws, BoundedLaws):
-        return AtomsCramer.on(*laws.unit_laws()), origin, unit
+        return (AtomsCramer.on(*laws.unit_laws()), origin, unit) if laws.tabulable else None
     if laws.family.offers("divergence"):
         return FamilyCramer.on(standard.family, standard.means), origin, unit
     return None

@@ -245,7 +245,7 @@ def truth_of(laws: Any, question: Question, nonparametric: bool) -> Truth:
     question = question.rescaled(float(origin), float(unit))
     law = None
     if nonparametric and isinstance(laws, BoundedLaws) and isinstance(question, BestArm):
-        law = laws.unit_laws()
+        law = laws.unit_laws() if laws.tabulable else None
     return Truth(question, standard.family, (laws.means - origin) / unit, law)
 
 
