@@ -19,15 +19,16 @@ if TYPE_CHECKING:
     from jaxbandits.kernels.streams import Stream as Stream
     from jaxbandits.launch.catalogue import catalogue as catalogue
     from jaxbandits.launch.check import check_policy as check_policy
-    from jaxbandits.launch.planning.next_batch import plan as plan
-    from jaxbandits.launch.planning.rehearsal import rehearse as rehearse
-    from jaxbandits.launch.planning.result import Plan as Plan
     from jaxbandits.launch.run import bounds as bounds
     from jaxbandits.launch.run import run as run
     from jaxbandits.launch.status import status as status
     from jaxbandits.launch.submit import submit as submit
     from jaxbandits.launch.theory import frontier as frontier
     from jaxbandits.launch.theory import l_inf as l_inf
+    from jaxbandits.live.planning import plan as plan
+    from jaxbandits.live.rehearsal import Rehearsal as Rehearsal
+    from jaxbandits.live.rehearsal import rehearse as rehearse
+    from jaxbandits.live.result import Plan as Plan
     from jaxbandits.settings.batched.constraints import Constraint as Constraint
     from jaxbandits.settings.batched.experiment import Experiment as Experiment
     from jaxbandits.settings.batched.objectives import Objective as Objective
@@ -72,9 +73,10 @@ _MODULES = {
     "Experiment": "settings.batched.experiment",
     "Objective": "settings.batched.objectives",
     "Constraint": "settings.batched.constraints",
-    "plan": "launch.planning.next_batch",
-    "Plan": "launch.planning.result",
-    "rehearse": "launch.planning.rehearsal",
+    "plan": "live.planning",
+    "Plan": "live.result",
+    "rehearse": "live.rehearsal",
+    "Rehearsal": "live.rehearsal",
 }
 __all__ = list(_MODULES)
 

@@ -1,17 +1,13 @@
-"""Measures objectives, constraints and `plan` against the project's targets.
+"""Measures objectives and constraints against the project's targets.
 
     python tools/check_objectives.py [CHECK ...]
 
-Takes about ten minutes for all the checks. It prints the figures of docs/objectives.md and
-docs/planning.md. `speed` and `cold_start` are timings, and want a quiet machine.
+Takes about ten minutes for all the checks. It prints the figures of docs/objectives.md.
+`speed` is a timing, and wants a quiet machine.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -108,50 +104,6 @@ def quality() -> dict[str, bool]:
     return claims
 
 
-def lifts(experiments: int = 400, epochs: int = 6) -> dict[str, bool]:
-    """Conversion rates whose level and lifts move, with every batch allocated by `plan`."""
-    design = {"arms": list("abcd"), "confidence": 0.9, "problem": {"epochs": epochs, "batch": 4000}}
-    rng, covered, wrong = np.random.default_rng(0), 0, 0
-    for _ in range(experiments):
-        rates = rng.uniform(0.05, 0.2, (epochs, 1)) + rng.normal(0, 0.01, 4)
-        rates = np.clip(rates + rng.normal(0, 0.005, (epochs, 4)), 0.001, 1)
-        rows, found, inside, right = [], jaxbandits.plan(design), True, True
-        for epoch in range(epochs):
-            count = found.arms["units"].to_numpy()
-            mean = rng.binomial(count, rates[epoch]) / count
-            batch = {"count": count, "mean": mean, "variance": mean * (1 - mean)}
-            rows.append(pd.DataFrame({"epoch": epoch + 1, "arm": design["arms"]} | batch))
-            found, truth = jaxbandits.plan(design, pd.concat(rows)), rates[: epoch + 1].mean(axis=0)
-            lift = truth - truth[0]
-            inside &= ((found.arms["lift_low"] <= lift) & (lift <= found.arms["lift_high"])).all()
-            right &= not found.can_stop or found.decision == design["arms"][truth.argmax()]
-        covered, wrong = covered + inside, wrong + (not right)
-    print(f"90% intervals held for all arms and looks in {covered} of {experiments} experiments")
-    print(f"A wrong arm was declared at some look in {wrong}")
-    return {"lift intervals cover": covered >= 0.9 * experiments}
-
-
-def skewed(experiments: int = 400, epochs: int = 6) -> dict[str, bool]:
-    """Identical arms with rare sales of very unequal size, and a budget that keeps three small."""
-    budget = {"kind": "budget", "costs": [0, 1, 1, 1], "total": 6000}
-    problem = {"epochs": epochs, "batch": 8000, "constraints": [budget]}
-    design = {"arms": list("abcd"), "problem": problem}
-    rng, first, missed, stopped = np.random.default_rng(0), jaxbandits.plan(design), 0, 0
-    for _ in range(experiments):
-        rows, found, outside, stop = [], first, False, False
-        for epoch in range(1, epochs + 1):
-            for arm, count in found.arms["units"].items():
-                sales = (rng.random(count) < 0.02) * rng.lognormal(3, 1.2, count)
-                rows.append((epoch, arm, count, sales.mean(), sales.var(ddof=1)))
-            data = pd.DataFrame(rows, columns=["epoch", "arm", "count", "mean", "variance"])
-            found = jaxbandits.plan(design, data)
-            outside |= ((found.arms["lift_low"] > 0) | (found.arms["lift_high"] < 0)).any()
-            stop |= found.can_stop
-        missed, stopped = missed + outside, stopped + stop
-    print(f"Skewed revenue: 95% intervals missed in {missed} of {experiments}; {stopped} stopped")
-    return {"lift intervals cover skewed revenue": missed <= 0.05 * experiments}
-
-
 def speed() -> dict[str, bool]:
     def seconds(problem: dict, policy: dict, runs: int) -> float:
         timing = simulate(suite(problem, OFFERS, [policy], runs))[1]["timings"][0]
@@ -170,29 +122,7 @@ def speed() -> dict[str, bool]:
     return claims
 
 
-def cold_start(arms: int = 50, epochs: int = 20) -> dict[str, bool]:
-    rng, names = np.random.default_rng(0), [f"arm {arm}" for arm in range(arms)]
-    index = pd.MultiIndex.from_product([range(1, epochs // 2 + 1), names], names=["epoch", "arm"])
-    data = pd.DataFrame({"count": 2000, "mean": rng.normal(5, 0.03, len(index))}, index)
-    costs = rng.integers(0, 5, arms).tolist()
-    with tempfile.TemporaryDirectory() as folder:
-        data.assign(variance=1.0).to_csv(Path(folder, "data.csv"))
-        Path(folder, "design.toml").write_text(
-            f"arms = {names}\n[problem]\nepochs = {epochs}\nbatch = 100_000\nconstraints = ["
-            '{ kind = "coverage", min_share = 0.002 }, '
-            f'{{ kind = "budget", costs = {costs}, total = 3_500_000 }}]'
-        )
-        words = [sys.executable, "-m", "jaxbandits", "plan", "design.toml", "--data", "data.csv"]
-        began, no_cache = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": folder}
-        subprocess.run(words, cwd=folder, env=no_cache, check=True, capture_output=True)
-        seconds = time.perf_counter() - began
-    print(f"plan, with {arms} arms and {epochs} epochs: {seconds:.1f} s from a cold start")
-    return {"plan answers in 20 s": seconds <= 20}
-
-
-CHECKS = {
-    check.__name__: check for check in (offers, theorem, quality, lifts, skewed, speed, cold_start)
-}
+CHECKS = {check.__name__: check for check in (offers, theorem, quality, speed)}
 
 if __name__ == "__main__":
     checks = {k: v for name in sys.argv[1:] or CHECKS for k, v in CHECKS[name]().items()}

@@ -1,19 +1,17 @@
 """The commands for live experiments."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import jaxbandits
 from jaxbandits.cli.options import JsonOption
-from jaxbandits.cli.printing import print_json, print_results, print_table, printable
-from jaxbandits.cli.simulating import simulating
+from jaxbandits.cli.printing import print_json, print_table, printable
+from jaxbandits.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from jaxbandits.launch.planning.result import Plan
+    from jaxbandits.live.result import Plan
 
 commands = typer.Typer()
 
@@ -23,7 +21,12 @@ DesignArgument = Annotated[Path, typer.Argument(help="A design file.")]
 @commands.command()
 def plan(
     design: DesignArgument,
-    data: Annotated[Path | None, typer.Option(help="The results so far: CSV or Parquet.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The results so far: CSV, Parquet or a workbook.")
+    ] = None,
+    readout: Annotated[
+        Path | None, typer.Option(help="Also write a one-page readout to this .html file.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Plan the next batch of a live experiment, and say what its data show."""
@@ -31,6 +34,8 @@ def plan(
 
     keep_compiled_code()
     found = jaxbandits.plan(design, data)
+    if readout:
+        found.write_readout(readout)
     if as_json:
         print_json(found.to_dict())
     else:
@@ -40,74 +45,55 @@ def plan(
 @commands.command()
 def rehearse(
     design: DesignArgument,
-    data: Annotated[Path | None, typer.Option(help="Earlier results, for the noise.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The results folder.  [default: results/NAME-rehearsal]")
+    effect: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="The winner's lead, as 0.004 or 5%. Or ARM=LIFT, once for each arm that differs."
+            "  [default: the smallest detectable lead]"
+        ),
     ] = None,
-    runs: Annotated[int, typer.Option(help="Simulated experiments for each policy.")] = 10_000,
-    set_aside: Annotated[
-        bool, typer.Option("--set-aside", help="Move results of a changed design to a subfolder.")
-    ] = False,
+    baseline: Annotated[
+        float | None, typer.Option(help="The control's mean; without sigma, a conversion rate.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Earlier results, for the level and the noise.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for a one-page report.")] = None,
+    runs: Annotated[
+        int | None, typer.Option(help="Simulated tests.  [default: 4000, or 200 with the solver]")
+    ] = None,
 ) -> None:
-    """Simulate a design, to see before launch whether adapting pays."""
-    with simulating():
-        results = jaxbandits.rehearse(design, data, out, runs=runs, set_aside=set_aside)
-    print_results(results)
+    """Simulate a design, to see before launch how long it takes and whether adapting pays."""
+    from jaxbandits.launch.cache import keep_compiled_code
+    from jaxbandits.live.display import rehearsal_tables
+
+    keep_compiled_code()
+    named = _effects(effect or [])
+    found = jaxbandits.rehearse(design, data, out, effect=named, baseline=baseline, runs=runs)
+    for title, table in rehearsal_tables(found):
+        print_table(title, table)
+    print(printable(found.verdict))
+    if found.report_path:
+        print(f"Report: {printable(found.report_path)}")
+
+
+def _effects(given: list[str]) -> str | dict[str, str] | None:
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    lifts = {arm: lift for arm, _, lift in (one.rpartition("=") for one in given)}
+    if "" in lifts or len(lifts) < len(given):
+        raise InputError('--effect: give one lead, or name each arm once, as in --effect "B=5%"')
+    return lifts or None
 
 
 def _print_plan(found: "Plan") -> None:
-    import pandas as pd
-
     from jaxbandits.analysis.formats import cell
+    from jaxbandits.live.display import plan_tables
 
-    arms, level = found.arms, f"{100 * found.confidence:g}%"
-    table = {"arm": arms.index}
-    if found.epoch is not None:
-        table["next units"] = arms["units"].map("{:,}".format)
-    table["mean"], table[f"{level} interval"] = _estimates(arms, "mean", "low", "high")
-    table["chance of best"] = arms["probability_best"].map("{:.1%}".format)
-    title = f"Epoch {found.epoch} of {found.epochs}" if found.epoch else "After the last epoch"
-    print_table(title, pd.DataFrame(table))
-    if found.segments is not None:
-        by_segment = found.segments.map("{:,}".format).reset_index(allow_duplicates=True)
-        print_table("Next units by segment", by_segment)
-    by_metric = [("", arms)]
-    if found.lifts is not None:
-        by_metric = [(f" in {name}", found.lifts.loc[name]) for name in found.lifts.index.unique(0)]
-    for metric, lifts in by_metric:
-        lifts = lifts.drop(index=found.control)
-        if lifts["lift"].notna().any():
-            lift, span = _estimates(lifts, "lift", "lift_low", "lift_high")
-            table = {"arm": lifts.index, "lift": lift, f"{level} interval, at every look": span}
-            print_table(f"Lift{metric} over {found.control}", pd.DataFrame(table))
-    lines = list(found.notes)
-    if found.expected_gain is not None:
+    for title, table in plan_tables(found):
+        print_table(title, table)
+    lines = [note for note in found.notes if note not in found.verdict]
+    if found.expected_gain:
         lines.append(f"Expected gain over equal shares: {cell(found.expected_gain, 3)} a unit.")
-    for line in [*lines, _verdict(found, level)]:
+    for line in [*lines, found.verdict]:
         print(printable(line))
-
-
-def _estimates(table: "pd.DataFrame", middle: str, low: str, high: str) -> tuple[Any, Any]:
-    """Estimates and intervals as text, with the digits that the narrowest interval needs."""
-    import numpy as np
-
-    widths = (table[high] - table[low]).to_numpy()
-    width = min(widths[np.isfinite(widths) & (widths > 0)], default=1.0)
-    show = f"{{:,.{max(2 - int(np.floor(np.log10(width))), 0)}f}}".format
-    known = table[middle].notna()
-    spans = table[low].map(show) + " to " + table[high].map(show)
-    return table[middle].map(show).where(known, "-"), spans.where(np.isfinite(widths), "-")
-
-
-def _verdict(found: "Plan", level: str) -> str:
-    decision = found.decision
-    if decision is None:
-        return "The experiment cannot stop yet." if found.epoch else "The decision must wait."
-    if isinstance(decision, dict):
-        decision = "; ".join(f"{key}: {value}" for key, value in decision.items())
-    elif isinstance(decision, list):
-        decision = ", ".join(decision)
-    if found.can_stop:
-        start = "The experiment can stop now. " * (found.epoch is not None)
-        return f"{start}Decision: {decision}, shown to be right with {level} confidence."
-    return f"Decision: {decision}. It is the best bet, but not proven with {level} confidence."

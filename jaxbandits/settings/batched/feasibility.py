@@ -39,8 +39,12 @@ class _Infeasible(Exception):
         self.overrun, self.verb = overrun, verb
 
 
-def schedule(problem: BatchedProblem, arms: int, used: np.ndarray | None = None) -> Schedule:
+def schedule(
+    problem: BatchedProblem, arms: int, used: np.ndarray | None = None, retired: Sequence[int] = ()
+) -> Schedule:
     """For a bound problem. `used` has the units, epochs by arms, of epochs that have been run.
+
+    `retired` arms have no least share, and are never the fallback.
 
     Raises `InputError`, naming as few constraints as still conflict. Where `used` is to blame,
     it comes as near to them as it can instead.
@@ -54,12 +58,13 @@ def schedule(problem: BatchedProblem, arms: int, used: np.ndarray | None = None)
                 f"{problem.epochs} epochs; give one, or one for each epoch"
             )
     try:
-        return _Planner(problem, list(named.values()), past).schedule()
+        return _Planner(problem, list(named.values()), past, retired).schedule()
     except _Infeasible as error:
         cause = error
     for index in list(named):
         try:
-            _Planner(problem, [one for i, one in named.items() if i != index], past).schedule()
+            others = [one for i, one in named.items() if i != index]
+            _Planner(problem, others, past, retired).schedule()
         except _Infeasible as error:
             cause = error
             del named[index]
@@ -92,7 +97,11 @@ def _shown(amount: Any) -> str:
 
 class _Planner:
     def __init__(
-        self, problem: BatchedProblem, constraints: Sequence[Constraint], past: np.ndarray
+        self,
+        problem: BatchedProblem,
+        constraints: Sequence[Constraint],
+        past: np.ndarray,
+        retired: Sequence[int],
     ):
         def of_kind(kind: type) -> list[Any]:
             return [one for one in constraints if isinstance(one, kind)]
@@ -101,6 +110,8 @@ class _Planner:
         self.arms, self.coming = past.shape[1], range(len(past), problem.epochs)
         self.budgets, self.pacings, self.qualities = map(of_kind, (Budget, Pacing, Quality))
         least = np.max([np.zeros(self.arms), *(one.min_share for one in of_kind(Coverage))], axis=0)
+        least[list(retired)] = 0
+        self.active = np.delete(np.arange(self.arms), list(retired)).tolist()
         # Twelve digits, so that three shares of 1 / 3 fit.
         self.least = [Fraction(share).limit_denominator(10**12) for share in _decimals(least)]
         self.costs = [_decimals(budget.costs) for budget in self.budgets]
@@ -148,9 +159,9 @@ class _Planner:
         if len({one.control for one in self.qualities}) > 1:
             raise _Infeasible("they should have the same control")
         if self.qualities or not self.budgets:
-            return [self.qualities[0].control if self.qualities else 0]
-        dearness = sum(costs / (costs.max() or 1) for costs in self.costs)
-        return np.argsort(dearness, kind="stable")[: None if self.costs[1:] else 1].tolist()
+            return [self.qualities[0].control if self.qualities else self.active[0]]
+        dearness = np.sum([costs / (costs.max() or 1) for costs in self.costs], axis=0)
+        return sorted(self.active, key=lambda arm: dearness[arm])[: None if self.costs[1:] else 1]
 
     def _sizes(self) -> np.ndarray:
         """Pacing's batches are as level as the epochs allow, which averages drift out best."""

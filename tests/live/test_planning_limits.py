@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 import jaxbandits
-from jaxbandits.launch.planning.design import load_design
-from jaxbandits.launch.planning.next_batch import gather_evidence
-from jaxbandits.launch.planning.noise import estimate_noise
-from jaxbandits.launch.planning.observed import Observed, read_observed
+from jaxbandits.live.design import load_design
+from jaxbandits.live.lifts import gather_evidence
+from jaxbandits.live.noise import estimate_noise
+from jaxbandits.live.observed import read_observed
+from jaxbandits.live.tallies import Tallies
 from jaxbandits.settings.batched.feasibility import schedule
 
 ARMS = ["control", "a", "b", "c"]
@@ -31,28 +32,23 @@ def rates(table, count=2000):
     return pd.DataFrame(rows, columns=["epoch", "arm", "count", "mean", "variance"])
 
 
-def lifts(loaded, observed):
-    return gather_evidence(loaded, observed, estimate_noise(observed, loaded)).lifts(0, 0, 0.05 / 3)
-
-
 def test_lifts_cover_skewed_revenue_at_unequal_shares():
-    rng, loaded, counts, missed = np.random.default_rng(0), load_design(design()), [7000, 333], 0
-    units = np.broadcast_to(np.repeat(counts, [1, 3])[:, None], (4, 4, 1))
-    for _ in range(200):
-        sales = [rng.lognormal(3, 1.2, n) for n in rng.binomial(units, 0.02).flat]
-        sums, squares = (np.reshape([(s**p).sum() for s in sales], units.shape) for p in (1, 2))
-        variance = (squares - sums**2 / units) / (units - 1)
-        _, low, high = lifts(loaded, Observed(units, units, sums / units, variance))
-        missed += ((low > 0) | (high < 0)).any()
-    assert missed <= 10
+    rng, loaded, runs = np.random.default_rng(0), load_design(design()), 400
+    units = np.broadcast_to(np.repeat([7000, 333], [1, 3])[:, None, None], (4, 4, 1, runs))
+    sales = [rng.lognormal(3, 1.2, n) for n in rng.binomial(units, 0.02).flat]
+    sums, squares = (np.reshape([(s**p).sum() for s in sales], units.shape) for p in (1, 2))
+    variance = (squares - sums**2 / units) / (units - 1)
+    evidence = gather_evidence(loaded, Tallies(units, units, sums / units, variance))
+    _, low, high = evidence.interval(evidence.against(0), 0.05 / 6)
+    assert ((low > 0) | (high < 0)).any(axis=(0, 1, 2)).mean() <= 0.05
 
 
 def test_a_variance_from_two_units_is_not_trusted():
     data = pd.DataFrame({"epoch": 1, "arm": [*ARMS, "a"], "outcome": [1, 20, 3, 4, 20.1]})
-    told, untold = load_design(design(sigma=10)), load_design(design())
-    assert estimate_noise(read_observed(data, told), told).variance.min() > 50
-    estimate, low, high = lifts(untold, read_observed(data, untold))
-    assert (estimate[1], low[1], high[1]) == (pytest.approx(19.05), -np.inf, np.inf)
+    told = load_design(design(sigma=10))
+    assert estimate_noise(read_observed(data, told).tallies, told).cells.min() > 50
+    lift = jaxbandits.plan(design(), data).arms.loc["a", ["lift", "lift_low", "lift_high"]]
+    assert lift.tolist() == [pytest.approx(19.05), -np.inf, np.inf]
 
 
 def test_a_budget_leaves_a_dear_arm_some_units():
@@ -103,7 +99,8 @@ def test_stopping_waits_for_a_whole_period():
 def test_a_guardrail_decides_by_lift_on_a_tie_and_never_for_an_unmeasured_arm():
     sales, returns = rates([[0.1, 0.12, 0.15, 0.1]]), rates([[0.0] * 4])
     data = pd.concat([sales.assign(metric="sales"), returns.assign(metric="returns")])
-    problem = {"epochs": 1, "metrics": ["sales", "returns"], "objective": "guardrail"}
+    guardrail = {"name": "guardrail", "lower_is_better": False, "tolerance": 0}
+    problem = {"epochs": 1, "metrics": ["sales", "returns"], "objective": guardrail}
     for arms in (ARMS, ["control", "b", "a", "c"]):
         assert jaxbandits.plan(design(arms, **problem), data).decision == "b"
     found = jaxbandits.plan(design(**problem), data.query("arm != 'b' or metric == 'sales'"))
@@ -129,7 +126,7 @@ def test_dates_may_not_skip_an_epoch(dates, period, regular):
     loaded = load_design(design(epochs=14, period=period))
     data = rates([[0.1]] * len(dates)).assign(epoch=dates)
     if regular:
-        assert len(read_observed(data, loaded).units) == len(dates)
+        assert read_observed(data, loaded).tallies.epochs == len(dates)
     else:
         with pytest.raises(jaxbandits.InputError, match=f"'{dates[-1]}' follows a gap"):
             read_observed(data, loaded)
@@ -137,8 +134,8 @@ def test_dates_may_not_skip_an_epoch(dates, period, regular):
 
 def test_a_pilot_may_be_longer_than_the_design():
     loaded, data = load_design(design()), rates([[5.0] * 4] * 9).assign(variance=4.0)
-    noise = estimate_noise(read_observed(data, loaded, pilot=True), loaded)
-    np.testing.assert_allclose(noise.variance, 4)
+    noise = estimate_noise(read_observed(data, loaded, pilot=True).tallies, loaded)
+    np.testing.assert_allclose(noise.arms, 4)
 
 
 def test_budgets_that_only_a_mixture_could_meet_name_the_fallback():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from jaxbandits import InputError
-from jaxbandits.launch.planning.epochs import epoch_numbers
+from jaxbandits.live.epochs import epoch_numbers
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.suite.sources.tables import read_table
 

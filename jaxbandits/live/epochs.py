@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import AfterValidator
 
 from jaxbandits.errors import InputError
-from jaxbandits.launch.planning.dates import Reading, is_date, readings, without_offsets
+from jaxbandits.live.dates import Reading, is_date, readings, without_offsets
 from jaxbandits.settings.batched.problem import MAX_EPOCHS, BatchedProblem
 from jaxbandits.suite.sources.tables import DataTable
 

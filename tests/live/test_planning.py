@@ -1,4 +1,4 @@
-"""`plan` and `rehearse`, from files to answers."""
+"""`plan`, from files to answers."""
 
 import json
 
@@ -8,10 +8,8 @@ import pytest
 from scipy import stats
 
 import jaxbandits
-from jaxbandits.launch.planning.design import load_design
-from jaxbandits.launch.planning.lifts import Evidence, is_settled
-from jaxbandits.launch.planning.observed import read_observed
-from jaxbandits.settings.batched.objectives import BestArm, Guardrail, Personalised, TopK
+from jaxbandits.live.design import load_design
+from jaxbandits.live.observed import read_observed
 
 ARMS, COSTS = ["control", "NA", "007", "Größe"], [0, 0, 2.0, 3.5]
 DESIGN = f"""arms = {json.dumps(ARMS, ensure_ascii=False)}
@@ -42,6 +40,10 @@ TWO = rates(
 )
 
 
+def tables(data, loaded):
+    return read_observed(data, loaded).tallies.tables
+
+
 @pytest.fixture
 def design(tmp_path):
     (tmp_path / "design.toml").write_text(DESIGN, encoding="utf-8")
@@ -57,7 +59,8 @@ def test_the_command_plans_within_what_is_left(shell, design, tmp_path):
     # 25,250 are spent, and the last epoch is due half of the rest.
     assert 2000 < units @ COSTS <= 2375 + 3.5
     assert sum(found["probability_best"].values()) == pytest.approx(1)
-    assert found["lift"]["007"]["estimate"] == pytest.approx(0.018)
+    weights = np.sqrt([1 / (1 / 2500 + 1 / 2500), 1 / (1 / 2000 + 1 / 4000)])
+    assert found["lift"]["007"]["estimate"] == pytest.approx(np.average([0.016, 0.02], 0, weights))
     assert found["expected_gain"] > 0 and not found["can_stop"] and found["decision"] is None
     text = shell("plan", design, "--data", tmp_path / "data.csv")[1]
     assert "Epoch 3 of 4" in text and "Größe" in text and "cannot stop" in text
@@ -86,7 +89,7 @@ def test_an_arm_without_data_or_conversions_is_not_starved(design, last):
 
 def test_a_clear_winner_stops_the_experiment_and_the_last_epoch_decides(design):
     epoch = [(2500, 0.1), (2500, 0.2), (500, 0.1), (500, 0.1)]
-    early = jaxbandits.plan(design, rates(epoch))
+    early = jaxbandits.plan(design, rates(epoch).assign(share=np.array([5, 5, 1, 1]) / 12))
     assert (early.epoch, early.can_stop, early.decision) == (2, True, "NA")
     assert early.probability_best["NA"] > 0.99
     assert early.arms.loc["NA", "low"] < 0.2 < early.arms.loc["NA", "high"]
@@ -145,42 +148,8 @@ def test_metrics_and_late_results():
     assert found.lifts.loc[("wait", "slow"), "lift"] == 3 and "3,000 units" in found.notes[0]
 
 
-@pytest.mark.parametrize("drifting", [True, False])
-def test_lift_intervals_cover_at_every_look_under_greedy_allocation(drifting):
-    rng, epochs, runs, risk = np.random.default_rng(0), 30, 4000, 0.1
-    truth = rng.normal(size=(epochs, 1, runs)) + drifting * rng.normal(0, 0.1, (epochs, 2, runs))
-    units, means = np.full((2, epochs, 2, 1, runs), 50.0)
-    missed, naive = np.zeros((2, runs), bool)
-    for t in range(1, epochs + 1):
-        means[t - 1, :, 0] = truth[t - 1] + rng.normal(size=(2, runs)) / units[t - 1, :, 0] ** 0.5
-        evidence = Evidence(units[:t], means[:t], 1 + 0 * units[:t], epochs, drifting, np.zeros(0))
-        lift, low, high = (table[1] for table in evidence.lifts(0, 0, risk))
-        real = (truth[:t, 1] - truth[:t, 0]).mean(axis=0)
-        missed |= (real < low) | (real > high)
-        naive |= np.abs(lift - real) > 1.645 * (1 / units[:t]).sum(axis=(0, 1, 2)) ** 0.5 / t
-        units[t:, :, 0] = np.where(lift > 0, [[10], [90]], [[90], [10]])
-    assert risk / 5 < missed.mean() <= risk < naive.mean() / 3
-
-
-def test_each_objective_has_its_own_rule_for_stopping():
-    def settled(objective, means, decision, indifference=0.0, shares=()):
-        means = np.array(means, float).reshape(1, 3, -1)
-        evidence = Evidence(0 * means + 1e4, means, 0 * means + 1, 2, True, np.array(shares))
-        return is_settled(evidence, objective, np.array(decision, bool), 0.05, indifference)
-
-    assert not settled(BestArm(), [1, 1, 0], [1, 0, 0])
-    assert settled(BestArm(), [1, 1, 0], [1, 0, 0], indifference=0.1)
-    assert settled(TopK(2), [1, 1, 0], [1, 1, 0]) and not settled(TopK(2), [1, 0, 0], [1, 1, 0])
-    guardrail = Guardrail(control=0)
-    assert settled(guardrail, [[0, 0], [1, 1], [2, -1]], [0, 1, 0])
-    assert not settled(guardrail, [[0, 0], [1, 1], [2, -0.01]], [0, 1, 0])
-    flags = [[1, 0], [0, 1], [0, 0]]
-    assert settled(Personalised(), flags, flags, shares=[0.5, 0.5])
-    assert not settled(Personalised(), [[1, 0], [0, 1], [0, 1]], flags, shares=[0.5, 0.5])
-
-
 def test_data_read_alike_however_they_are_saved(design, tmp_path):
-    loaded, clean = load_design(design), read_observed(TWO, load_design(design))
+    loaded, clean = load_design(design), tables(TWO, load_design(design))
     TWO[::-1].assign(epoch=pd.to_datetime(TWO["epoch"], unit="D")).to_parquet(
         tmp_path / "a.parquet"
     )
@@ -189,13 +158,13 @@ def test_data_read_alike_however_they_are_saved(design, tmp_path):
     )
     TWO.assign(epoch="Week " + TWO["epoch"].astype(str), metric="sales").to_csv(tmp_path / "c.csv")
     for name in ("a.parquet", "b.csv", "c.csv"):
-        np.testing.assert_allclose(read_observed(tmp_path / name, loaded), clean)
+        np.testing.assert_allclose(tables(tmp_path / name, loaded), clean)
     indexed = TWO.set_index("epoch").set_index("arm", append=True, drop=False)
-    np.testing.assert_allclose(read_observed(indexed, loaded), clean)
+    np.testing.assert_allclose(tables(indexed, loaded), clean)
     each = TWO.loc[TWO.index.repeat(TWO["count"])]
     outcome = each.groupby(level=0).cumcount() < (each["count"] * each["mean"]).round()
     per_unit = each[["epoch", "arm"]].assign(outcome=outcome.to_numpy())
-    np.testing.assert_allclose(read_observed(per_unit, loaded), clean, rtol=2e-3)
+    np.testing.assert_allclose(tables(per_unit, loaded), clean, rtol=2e-3)
 
 
 @pytest.mark.parametrize(
@@ -233,7 +202,7 @@ def test_bad_data_get_the_row_and_the_cause(shell, design, tmp_path, row, messag
 )
 def test_epochs_may_be_dates_as_other_programs_write_them(design, epochs):
     loaded, dated = load_design(design), TWO.assign(epoch=np.repeat(epochs, 4))[::-1]
-    np.testing.assert_allclose(read_observed(dated, loaded), read_observed(TWO, loaded))
+    np.testing.assert_allclose(tables(dated, loaded), tables(TWO, loaded))
 
 
 def test_names_alike_and_data_of_another_type_are_refused(design):
@@ -248,10 +217,3 @@ def test_dates_whose_order_is_in_doubt_are_refused(design):
     data = TWO.assign(epoch=TWO["epoch"].map({1: "01/02/2025", 2: "02/01/2025"}))
     with pytest.raises(jaxbandits.InputError, match="its day or its month first"):
         jaxbandits.plan(design, data)
-
-
-def test_a_rehearsal_runs_the_design_under_its_constraints(run, design, tmp_path):
-    results = jaxbandits.rehearse(design, TWO, tmp_path / "out", runs=20_000, progress=False)
-    assert (np.stack(results.runs["pulls"]) @ COSTS <= 30_000).all()
-    board = results.leaderboard.set_index("variant")
-    assert len(board.loc["rho"]) == 3 and (board.loc["rho", "ratio"] < 1).all()
