@@ -147,6 +147,7 @@ UCB, UCB_E = {"name": "ucb"}, {"name": "ucb_e"}
         ),
         (regret([{"name": Greedy}], [gaussian([0, 1e-50], 1e-50)]), "set unit_free = True"),
         (confidence(instances=[{"family": "exponential", "means": [1e13, 2e13]}]), "and 1e\\+12"),
+        (regret([{"name": Greedy}], [gaussian([1e15, 1e15 + 1])]), "too much for float32"),
         (budget(instances=[gaussian([1e15, 1e15 + 1])]), "even float64"),
         (
             regret(instances=[{"family": "beta", "a": [5, 6], "b": 5, "range": [1e15, 1e15 + 1]}]),
@@ -203,3 +204,11 @@ def test_ordinary_instances_are_accepted_at_long_horizons(instance):
     if instance["family"] in ("bernoulli", "gaussian"):
         policies = [UNIFORM, {"name": "rho", "time_effects": "none"}]
         load_suite(batched(policies, [instance], problem={"epochs": 10, "batch": 10**7}))
+
+
+def test_rates_that_never_fail_within_the_run_are_accepted():
+    load_suite(regret([UCB], [coins(1 - 1e-9, 1 - 2e-9)], horizon=10**5))
+    segments = [{"name": str(age), "share": 0.5, "features": [age]} for age in (1, 50)]
+    problem = {"epochs": 4, "batch": 10**4, "segments": segments, "objective": "personalised"}
+    saturated = {"family": "logistic", "coefficients": [[0, 0.5], [0.1, 0.4]]}
+    load_suite(batched([{"name": "rho"}], [saturated], problem=problem))

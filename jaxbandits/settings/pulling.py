@@ -14,6 +14,7 @@ from jaxbandits.settings.resolution import (
     Measurement,
     check_range,
     check_resolution,
+    coin_variance,
     fix_for,
     once_for_each,
 )
@@ -71,6 +72,8 @@ def _check_pulls(
 def measurement(standard: Any, pulls: int, tie: float) -> Measurement:
     """Of standard laws whose rewards are drawn and added up one by one."""
     family, (means, noise) = standard.family, standard.moments()
+    if type(family) is Bernoulli:
+        noise = np.sqrt(coin_variance(means, pulls))
     few_values = isinstance(family, Bounded) and not family.rounded
     exact = type(family) is Bernoulli or (few_values and not any(np.mod(family.support, 2**-16)))
     terms, smooth = 1 if exact else PLAIN_TERMS, is_built_in(family) and not few_values

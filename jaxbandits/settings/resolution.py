@@ -46,6 +46,11 @@ class Measurement(NamedTuple):
         return self._replace(means=np.append(self.means, mean), sizes=sizes, noise=noise)
 
 
+def coin_variance(rates: np.ndarray, trials: Any) -> np.ndarray:
+    """With a floor, since no run can measure a rate more finely than by one outcome."""
+    return np.abs(rates * (1 - rates)) + 1 / trials
+
+
 def check_resolution(
     measured: Measurement,
     fix: str,
@@ -66,8 +71,10 @@ def check_resolution(
     order = np.argsort(means)
     worse, better = order[:-1], order[1:] if ranked or anywhere else order[-1:]
     gaps, both = means[better] - means[worse], noise[better] + noise[worse]
-    held, on_paper = np.maximum(held[better], held[worse]), 1e-14 * sizes[better]
-    finest = np.where(gaps > on_paper, np.maximum(gaps, both / count**0.5), np.inf)
+    held = np.maximum(held[better], held[worse])
+    # Constant arms that tie on paper have no standard error to stand in for their gap.
+    apart = gaps > np.where(both > 0, 0, 1e-14 * sizes[better])
+    finest = np.where(apart, np.maximum(gaps, both / count**0.5), np.inf)
     if anywhere:
         finest = np.where(both > 0, np.minimum(finest, both), finest)
     if (lost := held > REACH * finest).any():

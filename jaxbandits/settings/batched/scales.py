@@ -9,7 +9,7 @@ from jaxbandits.arms.laws import Laws, hidden_uniform, rounding_of
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.goals import has_plug_ins
-from jaxbandits.settings.batched.objectives import BestArm
+from jaxbandits.settings.batched.objectives import BestArm, Personalised
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.truth import metrics_of
 from jaxbandits.settings.resolution import (
@@ -17,6 +17,7 @@ from jaxbandits.settings.resolution import (
     Measurement,
     check_range,
     check_resolution,
+    coin_variance,
     fix_for,
     once_for_each,
 )
@@ -81,17 +82,29 @@ def _check(
                 _check_precisions(sigma)
         else:
             origin = float(lowers and means.max() > _NEAR_ONE)
-            sigma = np.sqrt(means * (1 - means))
+            sigma = np.sqrt(coin_variance(means, epochs * batch))
             prior = () if problem.segments else prior  # which is then of log-odds
-        noise = np.sqrt((sigma**2).min(axis=2).mean(axis=0) / batch)
         seen, tie = means - origin, rounding_of(means.ravel())
         sizes, average = np.abs(seen).max(axis=(0, 2)), seen.mean(axis=0)
+        variance = np.broadcast_to((sigma**2).mean(axis=0) / batch, average.shape)
         # A model takes every result from every other.
-        shared = np.abs(np.append(means, prior) - origin).max() + noise.max() if model else 0.0
-        compared = [average @ problem.segment_shares] if problem.segments else []
-        for column in (*compared, *average.T):
-            measured = Measurement(column, sizes, noise, epochs, epochs, shared=shared, tie=tie)
+        widest = np.abs(np.append(means, prior) - origin).max() + variance.max() ** 0.5
+        for shares in _compared(problem):
+            noise, shared = np.sqrt(variance @ shares), widest if model else 0.0
+            measured = Measurement(
+                average @ shares, sizes, noise, epochs, epochs, True, shared, tie
+            )
             check_resolution(measured, fix, ranked=metric > 0 or not best_arm)
+
+
+def _compared(problem: BatchedProblem) -> np.ndarray:
+    """A row of weights on the segments for each comparison of the arms that a decision makes."""
+    if not problem.segments:
+        return np.ones((1, 1))
+    overall = problem.segment_shares[None]
+    if isinstance(problem.objective, Personalised) or has_plug_ins(problem):
+        return np.vstack([overall, np.eye(len(problem.segments))])
+    return overall
 
 
 def _check_precisions(sigma: np.ndarray) -> None:

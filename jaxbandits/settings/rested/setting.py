@@ -19,7 +19,7 @@ from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
 from jaxbandits.settings.budget.phases import PhaseEpisode
 from jaxbandits.settings.budget.policy import PhasePolicy
 from jaxbandits.settings.budget.schedule import schedule_of
-from jaxbandits.settings.resolution import Measurement, check_resolution
+from jaxbandits.settings.resolution import Measurement, check_resolution, coin_variance
 from jaxbandits.settings.rested.bounds import best_commitment, rest_sure_ceiling, two_point_floor
 from jaxbandits.settings.rested.episode import ROUNDS_PER_STEP, RestedEpisode
 from jaxbandits.settings.rested.losses import losses_of
@@ -171,7 +171,7 @@ def _measurement(laws: Any, horizon: int) -> Measurement:
     sizes = np.abs([final, laws.losses(1)]).max(axis=0)
     if isinstance(laws.family, Gaussian):
         return Measurement(-final, sizes, laws.noise, horizon, ROUNDS_PER_STEP)
-    return Measurement(-final, sizes, np.sqrt(np.abs(final * (1 - final))), horizon)
+    return Measurement(-final, sizes, np.sqrt(coin_variance(final, horizon)), horizon)
 
 
 def _are_best(final: np.ndarray) -> np.ndarray:
