@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-_SCANNED = 24
+from jaxbandits.kernels.arrays import materialise
+
 _MOST_STRIDES = 300_000
 
 Ends = tuple[Array, Array]
@@ -24,47 +25,44 @@ class Line(NamedTuple):
 def bisect(slope: Callable[[Array], Array], low: Array, high: Array, steps: int | Array) -> Ends:
     """Brackets where `slope` rises through zero. Each run may have its own number of `steps`."""
 
-    def halve(step: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        low, high, width = state
-        middle = low + width / 2
-        past = slope(middle) >= 0
-        new = jnp.where(past, low, middle), jnp.where(past, middle, high), width / 2
+    def halve(step: Array, state: Ends) -> Ends:
+        low, width = state[0], state[1] / 2
+        new = jnp.where(slope(low + width) >= 0, low, low + width), width
         return new if isinstance(steps, int) else _where(step < steps, new, state)
 
-    most = steps if isinstance(steps, int) else steps.max()
-    return lax.fori_loop(0, most, halve, (low, high, high - low))[:2]
+    low, width = lax.fori_loop(0, _most(steps), halve, (low, high - low))
+    return low, low + width
 
 
-def deepest(slope: Callable[[Array], Array], line: Line, steps: int) -> Ends:
+def deepest(slope: Callable[[Array], Array], line: Line, cells: int | Array, steps: int) -> Ends:
     """Brackets the least value of a function with several valleys. It can miss a narrow one.
 
-    A scan finds the cells in which `slope` turns upwards, and the two lowest are bisected.
+    Of up to 30 `cells`, each one in which `slope` turns upwards is bisected.
     """
     floor, low, high = line
+    ratio = materialise(jnp.log(high / low))
 
-    def scan(index: Array, state: tuple) -> tuple:
-        start, falling, best, second = state
-        share, last = (index / _SCANNED).astype(low.dtype), index == _SCANNED
+    def edge(index: Array) -> Array:
+        share = index.astype(low.dtype) / cells
         # Positive numbers may span many orders of magnitude.
-        end = jnp.where(low > 0, low * (high / low) ** share, low + share * (high - low))
-        end = jnp.where(last, high, end)
-        falls = slope(end) < 0
-        cell = jnp.where(falling & (~falls | last), floor(start, end), jnp.inf), start, end
-        second = _where(cell[0] < best[0], best, _where(cell[0] < second[0], cell, second))
-        return end, falls, _where(cell[0] < best[0], cell, best), second
+        inner = jnp.where(low > 0, low * jnp.exp(share * ratio), low + share * (high - low))
+        return jnp.where(index >= cells, high, inner)
 
-    none = jnp.full_like(low, jnp.inf), low, high
-    *_, best, second = lax.fori_loop(
-        1, _SCANNED + 1, scan, (low, jnp.ones_like(low, bool), none, none)
-    )
+    def scan(index: Array, bits: Array) -> Array:
+        falls = (slope(edge(index)) < 0) & (index < cells)
+        return bits | (falls.astype(jnp.int32) << index.astype(jnp.int32))
 
-    def refine(index: Array, found: tuple) -> tuple:
-        scanned, *cell = _where(index == 0, best, second)
-        ends = bisect(slope, cell[0], cell[1], steps)
-        value = jnp.where(jnp.isfinite(scanned), floor(*ends), jnp.inf)
-        return _where(value < found[0], (value, *ends), found)
+    def refine(state: tuple[Array, tuple]) -> tuple[Array, tuple]:
+        turns, found = state
+        cell = 31 - lax.clz(turns)
+        ends = bisect(slope, materialise(edge(cell)), materialise(edge(cell + 1)), steps)
+        value = materialise(jnp.where(turns > 0, floor(*ends), jnp.inf))
+        return turns & ~(1 << cell), _where(value < found[0], (value, *ends), found)
 
-    return lax.fori_loop(0, 1 + jnp.isfinite(second[0]).any(), refine, none)[1:]
+    # A bit for each edge at which the function falls. It counts as falling into the first.
+    falls = lax.fori_loop(1, _most(cells), scan, jnp.ones_like(low, jnp.int32))
+    start = falls & ~(falls >> 1), (jnp.full_like(low, jnp.inf), low, high)
+    return lax.while_loop(lambda state: (state[0] > 0).any(), refine, start)[1][1:]
 
 
 def proven_least(line: Line, claim: Array) -> Array:
@@ -92,6 +90,10 @@ def proven_least(line: Line, claim: Array) -> Array:
     )
     rest = jnp.minimum(claim, jnp.nan_to_num(floor(at, high), posinf=jnp.inf))
     return jnp.where((at < high) | (low >= high), rest, claim)
+
+
+def _most(counts: int | Array) -> int | Array:
+    return counts if isinstance(counts, int) else counts.max()
 
 
 def _where(mask: Array, these: tuple, those: tuple) -> tuple:

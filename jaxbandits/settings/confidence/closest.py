@@ -20,6 +20,8 @@ from jaxbandits.solvers.line import Line, bisect, deepest
 
 # The logarithm of a force lies within this of zero.
 _FORCES = 80.0
+# The most cells in a scan for valleys.
+_CELLS = 24
 
 
 class _Laid(NamedTuple):
@@ -38,7 +40,7 @@ class _Laid(NamedTuple):
     def sum(self, terms: Array) -> Array:
         return jnp.where(self.arms.present, terms, 0).sum(axis=0)
 
-    def side(self, cheaper: Array, inside: Array) -> Side:
+    def side(self, cheaper: Array, inside: Array | None = None) -> Side:
         return side(self.arms, self.family, self.mean, cheaper, inside)
 
     def cost(self, moved: Array) -> Array:
@@ -55,9 +57,7 @@ class _Laid(NamedTuple):
         An exponential arm's pull weakens beyond twice its mean, so it goes no further than that.
         """
         mean, ease = self.mean, jnp.clip(force / self.weight, -1e36, 1e36)
-        if isinstance(self.family, Gaussian):
-            moved = mean + ease * self.family.sigma**2
-        elif isinstance(self.family, Poisson):
+        if isinstance(self.family, Poisson):
             moved = jnp.where(ease < 1, mean / (1 - ease), jnp.inf)
         elif isinstance(self.family, Exponential):
             moved = 2 * mean / (1 + jnp.sqrt(jnp.maximum(1 - 4 * ease * mean, 0)))
@@ -79,7 +79,7 @@ def pooled(
     family: Family, means: Array, weights: Array, one: Arms, other: Arms, arise: Array
 ) -> Cases:
     """Two arms moved to their weighted mean, in which a noisier arm counts for less."""
-    if isinstance(family, Gaussian):
+    if type(family) is Gaussian:
         weights = weights / family.sigma**2
     own, others = ((arms.take(means), arms.take(weights)) for arms in (one, other))
     if isinstance(family, Gaussian):
@@ -114,14 +114,20 @@ def overtaken(
     family: Family, means: Array, weights: Array, rising: Arms, falling: Arms, arise: Array, by: Any
 ) -> Cases:
     """One arm moved up and another down, until the first is ahead `by` so much."""
-    if not (isinstance(family, Gaussian) and is_built_in(family)):
+    if type(family) is not Gaussian:
         return meeting(family, means, weights, rising, falling, arise, lead=by)
     up, down = (_Laid.out(arms, family, means, weights) for arms in (rising, falling))
-    rise, fall = (arm.family.variance(arm.mean) / arm.weight for arm in (up, down))
-    gap = jnp.maximum(down.mean - up.mean + by, 0)
-    raised = materialise(up.mean + gap * (rise / (rise + fall)))
-    lowered = materialise(down.mean - gap * (fall / (rise + fall)))
-    return Cases((up.side(raised, raised), down.side(lowered, lowered)), arise)
+    return Cases(_by_variance([up], [down], jnp.maximum(down.mean - up.mean + by, 0)), arise)
+
+
+def _by_variance(rising: list[_Laid], falling: list[_Laid], gap: Array) -> tuple[Side, ...]:
+    """Gaussian arms close a gap in proportion to the variances of their means."""
+    arms, signs = rising + falling, [1] * len(rising) + [-1] * len(falling)
+    eases = [arm.family.variance(arm.mean) / arm.weight for arm in arms]
+    return tuple(
+        arm.side(materialise(arm.mean + sign * gap * (ease / sum(eases))))
+        for arm, sign, ease in zip(arms, signs, eases, strict=True)
+    )
 
 
 def meeting(
@@ -160,14 +166,15 @@ def meeting(
 
     line = Line(lambda low, high: up.cost(raised(low)) + down.cost(lowered(high)), low, high)
     if not one_valley:
-        low, high = deepest(slope, line, _steps(low, 14))
+        low, high = deepest(slope, line, _CELLS, _steps(low, 14))
     else:
         # An exponential arm's divergence goes by ratios, so low levels need finer steps.
         low, high = bisect(slope, low, high, _steps(low, 18 if type(family) is Exponential else 14))
     if isinstance(family, Gaussian):
         # The noisiest arm sets the bracket's width, and the least noisy one must be resolved.
-        spread = family.sigma.max(axis=0) / family.sigma.min(axis=0)
-        low, high = bisect(slope, low, high, jnp.log2(spread).astype(jnp.int32))
+        steps = jnp.log2(family.sigma.max(axis=0) / family.sigma.min(axis=0)).astype(jnp.int32)
+        rounding = (steps > 0) * 2 * jnp.finfo(low.dtype).eps * (line.high - line.low)
+        low, high = bisect(slope, low, high + rounding, steps)
     middle = (low + high) / 2
     sides = up.side(raised(low), raised(middle)), down.side(lowered(high), lowered(middle))
     return Cases(sides, arise, None if one_valley else line)
@@ -179,6 +186,8 @@ def balanced(
     """Four arms, moved until the first two have risen to the sum of the falling two."""
     four = [_Laid.out(one, family, means, weights) for one in arms]
     gap = jnp.maximum((four[2].mean - four[0].mean) + (four[3].mean - four[1].mean), 0)
+    if isinstance(family, Gaussian):
+        return [Cases(_by_variance(four[:2], four[2:], gap), arise)]
     kinds = [Cases(_under_one_force(four, gap), arise)]
     if isinstance(family, Exponential):
         # Both rising arms are never beyond twice their means: one would gain by taking over.
@@ -211,7 +220,7 @@ def _under_one_force(four: list[_Laid], gap: Array) -> tuple[Side, ...]:
     for arm, short, long in zip(four, shorts, longs, strict=True):
         rest = jnp.minimum(share, 1) * (long - short)
         tangent = moved_by(arm.family, arm.mean, short) + weaker * jnp.abs(rest) / arm.weight
-        sides.append(arm.side(short + rest, short + rest)._replace(divergence=tangent))
+        sides.append(arm.side(short + rest)._replace(divergence=tangent))
     return tuple(sides)
 
 
@@ -230,8 +239,9 @@ def _far(first: _Laid, others: list[_Laid], gap: Array, arise: Array) -> Cases:
 
     high = (first.mean + gap)[0]
     line = Line(floor, jnp.minimum(2 * first.mean[0], high), high)
-    low, high = deepest(lambda at: at - pushes(at)[1], line, _steps(gap, 14))
-    sides = (arm.side(to, to) for arm, to in zip(others, pushes(high)[0], strict=True))
+    cells = jnp.clip(jnp.ceil(8 * jnp.log(high / line.low)), 1, _CELLS).astype(jnp.int32)
+    low, high = deepest(lambda at: at - pushes(at)[1], line, cells, _steps(gap, 14))
+    sides = (arm.side(to) for arm, to in zip(others, pushes(high)[0], strict=True))
     return Cases((first.side(low[None], high[None]), *sides), arise, line)
 
 
@@ -259,10 +269,10 @@ def nonparametric(
         return rising.take(weights) * rise(level)[1] - falling.take(weights) * fall(level)[1]
 
     def priced(arms: Arms, at: Array, by: Callable[[Array], Any], shift: Any) -> Side:
-        return Side(arms, at + shift, by(at)[0], lambda: by(low + width / 2)[0])
+        return Side(arms, at + shift, by(at)[0], lambda: by((low + high) / 2)[0])
 
     low, high = jnp.broadcast_arrays((low_atoms * low_law).sum(0), (high_atoms * high_law).sum(0))
-    low, steps = jnp.maximum(low - lead, 0), _steps(low, 10, 30)
+    low = jnp.maximum(low - lead, 0)
     high = jnp.maximum(jnp.minimum(high, 1 - lead), low)
-    low, width = bisect(slope, low, high, steps)[0], (high - low) / 2**steps
-    return priced(rising, low, rise, lead), priced(falling, low + width, fall, 0)
+    low, high = bisect(slope, low, high, _steps(low, 10, 30))
+    return priced(rising, low, rise, lead), priced(falling, high, fall, 0)
