@@ -177,15 +177,16 @@ class ObservedLaws(BoundedLaws):
         squares = np.add.reduceat(self.outcomes.values**2, self.starts) / self.sizes
         return self.averages, np.sqrt(np.maximum(squares - self.averages**2, 0))
 
-    def unit_laws(self) -> tuple[np.ndarray, np.ndarray]:
+    def unit_laws(self, fineness: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Neighbouring outcomes merge into their mean where an arm has very many."""
-        atoms, weights = np.zeros((2, self.atom_count, self.arms))
+        most = fineness * _MOST_ATOMS
+        atoms, weights = np.zeros((2, fineness * self.atom_count, self.arms))
         for arm, outcomes in enumerate(np.split(self.outcomes.values, self.starts[1:])):
             values, counts = np.unique(outcomes, return_counts=True)
-            if len(values) > _MOST_ATOMS:
+            if len(values) > most:
                 # Cells are narrow both in value and in rank, so that a long tail keeps its shape.
                 position = (values + np.arange(len(values)) / len(values)) / 2
-                edges = np.unique((position * _MOST_ATOMS).astype(int), return_index=True)[1]
+                edges = np.unique((position * most).astype(int), return_index=True)[1]
                 values, counts = (
                     np.add.reduceat(values * counts, edges),
                     np.add.reduceat(counts, edges),

@@ -46,8 +46,10 @@ class Truth(eqx.Module):
     means: Any
     # Atoms and their probabilities, for the best arm among any laws on [0, 1].
     law: tuple[Any, Any] | None = None
+    # The same with more atoms, where `law` has merged some.
+    finer: tuple[Any, Any] | None = None
     # Where several arms are right answers: the one to confirm, and the value that it has to beat.
-    named: float = -1.0
+    named: Any = -1.0
     rival: float = 0.0
 
     @property
@@ -58,11 +60,12 @@ class Truth(eqx.Module):
         if has_users_code(self) or self.has_frontier or not promises(self.question, "pads"):
             return self
         arms = np.arange(padded_arms(len(self.means)))
-        family, means, law = jax.tree.map(
+        family, means, *laws = jax.tree.map(
             lambda values: values.take(arms, axis=-1, mode="clip"),
-            (self.family, self.means, self.law),
+            (self.family, self.means, self.law, self.finer),
         )
-        return Truth(self.question, family, np.where(arms < len(self.means), means, HOPELESS), law)
+        means = np.where(arms < len(self.means), means, HOPELESS)
+        return Truth(self.question, family, means, *laws)
 
     def alternatives(self, weights: Array) -> Alternatives:
         answer = self.question.answer(self.means)
@@ -166,12 +169,17 @@ def _by_roots(truths: list[Truth]) -> list[Bracket]:
 def _finished(truth: Truth, bracket: Bracket) -> Bracket:
     if bracket.gap <= _GAP or bracket.upper <= max(truth.rival, _TIED):
         return bracket
-    return finish(lambda weights: _compiled(_cuts, _alone(truth), weights), bracket, 10 * _GAP)
+    return finish(functools.partial(_compiled, _cuts, _alone(truth)), bracket, 10 * _GAP)
 
 
 def _proven(truth: Truth, bracket: Bracket) -> Bracket:
     if not bracket.lower > truth.rival:
         return bracket
+    if truth.finer is not None:
+        # Merging outcomes raises K_inf, so the upper bound stands and the lower one does not.
+        finer = _alone(dataclasses.replace(truth, law=truth.finer, finer=None))
+        cuts_at = functools.partial(_compiled, _cuts, finer)
+        return finish(cuts_at, bracket._replace(lower=0.0), _CERTIFIED, rounds=10)
     return bracket._replace(lower=achieved(truth, bracket.weights, bracket.lower))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from jaxbandits.arms.bounded import Bounded, BoundedLaws
+from jaxbandits.arms.bounded import Bounded, BoundedLaws, ObservedLaws
 from jaxbandits.arms.families import Gaussian
 from jaxbandits.arms.laws import Laws, rounding_of
 from jaxbandits.arms.padding import pad, padded_arms
@@ -43,6 +43,9 @@ from jaxbandits.validation import Spec
 
 # A user's `accepts` is known by what it says of so many answers.
 _ANSWERS_TRIED = 2048
+
+# The most atoms, over all arms, on which a bound from merged observations is checked.
+_FINER_TABLE = 2**21
 
 QUESTIONS: dict[str, type[Question]] = {
     "best_arm": BestArm,
@@ -243,10 +246,13 @@ def _is_padded(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> 
 def truth_of(laws: Any, question: Question, nonparametric: bool) -> Truth:
     standard, origin, unit = laws.standard(is_built_in(question))
     question = question.rescaled(float(origin), float(unit))
-    law = None
+    law = finer = None
     if nonparametric and isinstance(laws, BoundedLaws) and isinstance(question, BestArm):
         law = laws.unit_laws() if laws.tabulable else None
-    return Truth(question, standard.family, (laws.means - origin) / unit, law)
+    if law is not None and isinstance(laws, ObservedLaws):
+        found = laws.unit_laws(int(np.clip(_FINER_TABLE // law[1].size, 1, 16)))
+        finer = found if len(found[0]) > len(law[0]) else None
+    return Truth(question, standard.family, (laws.means - origin) / unit, law, finer)
 
 
 def _oracle_weights(faced: Any, problem: ConfidenceProblem) -> np.ndarray:

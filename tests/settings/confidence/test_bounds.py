@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import EPSILON_BEST, FOUR, QUESTIONS, STARS, confidence
 from plain_confidence import Plain
@@ -206,3 +207,20 @@ def test_a_users_family_is_certified_only_if_its_closest_means_were_found():
 def test_ties_at_an_end_of_the_range_take_forever():
     tied = bounds(FOUR | {"means": [1, 1, 0.5, 0.9]}, question=QUESTIONS[1]).iloc[0]
     assert tied.characteristic_time == np.inf and tied.weights is None and tied.certified
+
+
+@np.errstate(all="ignore")
+def test_the_gap_holds_for_observations_that_the_search_merges(tmp_path):
+    outcomes = np.random.default_rng(0).normal([[0.5], [0.50003]], 0.001, (2, 3000))
+    outcomes = outcomes.astype(np.float32).astype(float)  # as they are stored
+    table = pd.DataFrame({"arm": np.repeat(["a", "b"], 3000), "outcome": outcomes.ravel()})
+    table.to_csv(path := tmp_path / "seen.csv", index=False)
+    row = bounds({"source": "observations", "path": str(path), "range": [0, 1]}).iloc[0]
+
+    def cost(level):
+        laws = outcomes.T, np.full((3000, 2), 1 / 3000)
+        return row.weights @ k_inf(*laws, np.full(2, level))
+
+    ends = sorted(outcomes.mean(axis=1))
+    least = optimize.minimize_scalar(cost, bounds=ends, options={"xatol": 1e-12}).fun
+    assert row.certified and row.characteristic_time == pytest.approx(1 / least, rel=1e-6)
