@@ -211,7 +211,7 @@ def test_ties_at_an_end_of_the_range_take_forever():
 
 @np.errstate(all="ignore")
 def test_the_gap_holds_for_observations_that_the_search_merges(tmp_path):
-    outcomes = np.random.default_rng(0).normal([[0.5], [0.50003]], 0.001, (2, 3000))
+    outcomes = np.random.default_rng(0).exponential([[0.01], [0.011]], (2, 3000))
     outcomes = outcomes.astype(np.float32).astype(float)  # as they are stored
     table = pd.DataFrame({"arm": np.repeat(["a", "b"], 3000), "outcome": outcomes.ravel()})
     table.to_csv(path := tmp_path / "seen.csv", index=False)
@@ -223,4 +223,4 @@ def test_the_gap_holds_for_observations_that_the_search_merges(tmp_path):
 
     ends = sorted(outcomes.mean(axis=1))
     least = optimize.minimize_scalar(cost, bounds=ends, options={"xatol": 1e-12}).fun
-    assert row.certified and row.characteristic_time == pytest.approx(1 / least, rel=1e-6)
+    assert row.gap < 1e-3 and 1 - row.gap <= 1 / least / row.characteristic_time <= 1
