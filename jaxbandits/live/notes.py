@@ -10,6 +10,8 @@ from jaxbandits.live.tallies import Tallies
 from jaxbandits.live.verdict import Verdict, listed
 from jaxbandits.settings.batched.objectives import Guardrail
 
+# An epoch with less than this part of the usual traffic may not be over.
+_FULL = 0.75
 _NONE_WAITING = (
     "Results arrive late, yet the data show no units that await theirs. If a later epoch has run, "
     "add its rows with the results left blank, and plan again."
@@ -62,6 +64,7 @@ def notes_on(
         notes += _about(names[idle & tallies.assigned[-1].any()], cause)
     if design.problem.delay and not waiting and tallies.epochs and advice.units is not None:
         notes.append(_NONE_WAITING)
+    notes += _unfinished(design, tallies)
     notes += [*checks, *verdict.passed_over()]
     if tallies.epochs > len(design.planned):
         notes.append(
@@ -73,6 +76,22 @@ def notes_on(
 
 def _about(arms: np.ndarray, what: str) -> list[str]:
     return [f"{what}: {', '.join(arms)}."] if len(arms) else []
+
+
+def _unfinished(design: Design, tallies: Tallies) -> list[str]:
+    """Rows with times can be read in the middle of an epoch, which no look was planned for."""
+    traffic = tallies.traffic(bool(design.problem.segments)).sum(axis=(1, 2))
+    filled = traffic / design.batches(tallies.epochs)
+    if (
+        not design.options.epoch_length
+        or len(filled) < 2
+        or filled[-1] > _FULL * filled[:-1].mean()
+    ):
+        return []
+    return [
+        f"Epoch {tallies.epochs} has only {traffic[-1]:,.0f} units. If it is still running, leave "
+        "its rows out: the intervals allow for one look at each epoch."
+    ]
 
 
 def _empty_cells(design: Design, tallies: Tallies) -> list[str]:

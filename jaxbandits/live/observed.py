@@ -62,11 +62,9 @@ def read_observed(source: DataSource, design: Design, pilot: bool = False) -> Ob
         tallies, doubts = _checked_summaries(data, design, (epoch, arm, column), rows)
     else:
         with blaming(str(data.path)):
-            if design.options.counts == "cumulative":
-                raise InputError('has a row for each unit; remove counts = "cumulative"')
             doubts = [] if pilot else misreadings.totals_as_outcomes(tallies, design)
-            if design.options.counts is None and "unit" not in data.cells:
-                running_totals.refuse_if_likely(tallies, design, design.batches(tallies.epochs))
+            if not repeats.doubts:
+                tallies = running_totals.per_epoch(tallies, design, design.batches(shape[0]))
     if not pilot:
         _refuse_short_epochs(data, epoch, tallies, design)
     tallies, shares = replace(tallies, dependence=repeats.dependence), _shares(data, cell, shape)
@@ -90,12 +88,9 @@ def _checked_summaries(
         data.refuse(repeated, "arm", f"repeats the epoch and arm of row {first}; merge the two")
     dated, epochs = _tallied(cell, shape, rows), epoch.max() + 1
     with blaming(str(data.path)):
-        if design.options.counts is None:
-            planned = design.batches(epochs)[epoch_of] / np.bincount(epoch_of).max()
-            running_totals.refuse_if_likely(dated, design, planned)
+        planned = design.batches(epochs)[epoch_of] / np.bincount(epoch_of).max()
         doubts = misreadings.misread_summaries(dated, design)
-        if design.options.counts == "cumulative":
-            dated = running_totals.per_epoch(dated, design)
+        dated = running_totals.per_epoch(dated, design, planned)
     cell = (epoch_of[:, None] * np.prod(sizes) + np.arange(np.prod(sizes))).ravel()
     means = np.where(dated.units > 0, dated.means, np.nan)
     rows = _Rows(dated.assigned.ravel(), means.ravel(), dated.variance.ravel())

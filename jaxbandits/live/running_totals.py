@@ -15,8 +15,17 @@ _EPOCH_MISFIT, _OVERALL_MISFIT = 0.1, 0.5
 _RAMP, _RAMP_STEP = 3.0, 0.5
 # The log-odds against running totals, before the data are seen.
 _RARITY = 3.5
+# Fewer units than this may grow by chance.
+_FEWEST = 100
 # No one surprise in the means counts for more, since arms may drift.
 _MOST_SURPRISE = 12.0
+
+
+def per_epoch(rows: Tallies, design: Design, planned: np.ndarray) -> Tallies:
+    """Each epoch's own results. `planned` is the traffic that each was to have."""
+    if design.options.counts is None:
+        _refuse_if_likely(rows, design, planned)
+    return _taken_apart(rows, design) if design.options.counts == "cumulative" else rows
 
 
 def _previous(table: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -34,7 +43,7 @@ def _falls(tallies: Tallies) -> np.ndarray:
     )
 
 
-def per_epoch(totals: Tallies, design: Design) -> Tallies:
+def _taken_apart(totals: Tallies, design: Design) -> Tallies:
     if (falls := _falls(totals)).any():
         epoch, arm, column, _ = np.argwhere(falls)[0]
         raise InputError(
@@ -60,14 +69,14 @@ def per_epoch(totals: Tallies, design: Design) -> Tallies:
     )
 
 
-def refuse_if_likely(tallies: Tallies, design: Design, planned: np.ndarray) -> None:
+def _refuse_if_likely(tallies: Tallies, design: Design, planned: np.ndarray) -> None:
     """Counts that only grow are running totals if the traffic and the means fit that better."""
     segmented = bool(design.problem.segments)
     if tallies.epochs < 2 or _falls(tallies).any():
         return
-    steps = per_epoch(tallies, design)
+    steps = _taken_apart(tallies, design)
     rows, added = (one.traffic(segmented).sum(axis=(1, 2)) for one in (tallies, steps))
-    if np.count_nonzero(added) < 2:
+    if np.count_nonzero(added) < 2 or rows[-1] < _FEWEST:
         return
     logs = np.log(rows[rows > 0] / planned[rows > 0])
     ramp = _RAMP + _RAMP_STEP * (len(logs) - 1) ** 2 + abs(logs[-1]) / _OVERALL_MISFIT
@@ -75,7 +84,9 @@ def refuse_if_likely(tallies: Tallies, design: Design, planned: np.ndarray) -> N
     # An epoch that added nothing is as unlikely as one that added a hundredth.
     added = np.maximum(added, rows / 100)
     odds = min(_misfit(rows, planned), ramp) - _misfit(added, planned)
-    if odds + _steadiness(tallies, steps) > _RARITY:
+    # A report of totals seldom leaves out an arm that has ended.
+    ended = (tallies.assigned.any(axis=0) & (tallies.assigned[-1] == 0)).any()
+    if odds + _steadiness(tallies, steps) > _RARITY * (1 + 2 * ended):
         raise InputError(
             f"the counts only grow, from {rows[rows > 0][0]:,.0f} to {rows[-1]:,.0f} in all, and "
             'the rows look like running totals; say in the design counts = "cumulative" if they '
@@ -102,9 +113,8 @@ def _steadiness(rows: Tallies, steps: Tallies) -> float:
         change -= ratio((weight * change).sum(axis=1), weight.sum(axis=1))[:, None]
         # The row's own mean moves by this part of the change.
         scale = np.where(moved, ratio(rows.units, reading.units) * np.sqrt(weight), 1)
-        return np.minimum(weight * change**2 / 2, _MOST_SURPRISE) - np.log(scale) * (
-            1 - 1 / np.maximum(arms, 1)
-        )
+        misfit = np.minimum(weight * change**2 / 2, _MOST_SURPRISE)
+        return misfit - np.log(scale) * ratio(arms - 1, arms)
 
     # Rounded or made-up means can stand quite still, so each step counts for only so much.
     return float(np.minimum(surprise(rows) - surprise(steps), 1).sum())

@@ -36,6 +36,8 @@ _STEPS, _LEARNING_RATE, _POINTS, _APPRAISAL_POINTS = 300, 0.25, 64, 4096
 # A gain below this many posterior deviations is the optimiser's noise.
 _NO_GAIN = 1e-4
 _REACH = 1e6
+# A beaten arm's weight in a search, and the part of a batch that one may leave on retired arms.
+_LAST_RESORT, _STRAYS = 1e-4, 2e-3
 
 
 class Solution(NamedTuple):
@@ -283,9 +285,16 @@ def _next_batch(policy: RHO, belief: Any, live: _Live, flags: _Flags) -> dict[st
     values = lax.map(lambda one: program.value(one, points), candidates)
     # Where the objective is flat the first of these that is as good as any wins.
     choice = jnp.argmax(values[:3] >= values[:3].max() - _NO_GAIN * program.unit)
-    shares = for_this_epoch(candidates[choice], data, data.remaining)
-    units, met = place(shares * flags.playing + 1e-20, data, coming, jnp.float32(0.5))
+    shares = for_this_epoch(candidates[choice], data, data.remaining) * flags.playing
     limits, safe = program.goal.limits, jnp.bool_(True)
+    if limits and limits.conditions:
+        # If these leave the units nowhere else to go, beaten arms come in before retired ones.
+        shares = nearest(program.region, shares + _LAST_RESORT * ~flags.retired)
+        needed = shares > program.region.least + 10 * _LAST_RESORT
+        shares *= (flags.playing | needed) & ~flags.retired
+    units, met = place(shares + 1e-20, data, coming, jnp.float32(0.5))
+    if limits and not all(map(is_built_in, limits.conditions)):
+        met &= (units.reshape(shares.shape) * flags.retired).sum() <= _STRAYS * data.batch + 1
     placed = units.reshape(shares.shape) / data.batch / program.region.weight
     for one in limits.conditions if limits else ():
         if isinstance(one, Quality):

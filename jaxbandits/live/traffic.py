@@ -81,7 +81,7 @@ def _presumed(
     yield 1.0 * ran
     delay, later = design.problem.delay or 0, tallies.assigned[epoch:].any(axis=(0, 2, 3))
     # An arm that is retired now was not while it had units, and perhaps not for a while after.
-    retired = (tuple(design.retired & ~later), (False,) * len(later))
+    retired = (tuple(design.retired & ~later), (False,) * len(design.arms))
     days = [(epoch, delay), (epoch, 0), (max(epoch - 1, 0), delay)]
     for day, flags in dict.fromkeys(itertools.product(days, retired)):
         if (units := advice(*day, flags)) is not None:

@@ -135,6 +135,11 @@ def test_traffic_that_grows_is_not_a_running_total(traffic, planned):
         assert read_observed(data, loaded).tallies.units.sum() == data["count"].sum()
 
 
+def test_a_winner_that_takes_over_is_not_a_running_total():
+    data = summaries([[15_000, 15_000], [0, 45_000]], [0.03, 0.04])
+    assert jaxbandits.plan(design(2), data).can_stop
+
+
 def test_daily_running_totals_are_seen_within_a_week():
     days = drawn([[1000, 1000]] * 9, 0.1)
     days["epoch"] = pd.Timestamp("2025-03-02") + pd.to_timedelta(days["epoch"], "D")
@@ -143,6 +148,7 @@ def test_daily_running_totals_are_seen_within_a_week():
         jaxbandits.plan(table, running(days)[:14])
     found = jaxbandits.plan(table | {"counts": "cumulative"}, running(days))
     pd.testing.assert_frame_equal(found.arms, jaxbandits.plan(table, days).arms, atol=1e-3)
+    assert found.notes[0].startswith("Epoch 2 has only 4,000 units")
 
 
 def test_running_totals_skip_dropped_arms_and_cannot_fall():

@@ -130,6 +130,20 @@ def test_the_solver_too_does_no_needless_harm():
     assert not clear.can_stop and max(clear.allocation, key=clear.allocation.get) == "D"
 
 
+class Cap(jaxbandits.Constraint):
+    def excess(self, shares, posterior):
+        return shares - 0.4
+
+
+@pytest.mark.slow
+def test_a_users_constraint_brings_in_beaten_arms_and_never_retired_ones():
+    table, data = design(4, constraints=[{"kind": Cap}]), summaries(10**4, [0.06, 0.03, 0.03, 0.03])
+    units = jaxbandits.plan(table | {"retired": ["D"]}, data).allocation
+    assert list(units.values()) == pytest.approx([16_000, 12_000, 12_000, 0], abs=80)
+    with pytest.raises(InputError, match="no split was found"):
+        jaxbandits.plan(table | {"retired": ["C", "D"]}, data)
+
+
 def test_the_readout_is_one_page_in_which_names_stay_text(shell, tmp_path):
     names = ["control", "<b>$x^2$</b>", "_new"]
     (tmp_path / "design.toml").write_text(tomli_w.dumps(design(3) | {"arms": names}))
