@@ -39,7 +39,8 @@ def materialise(values: Array) -> Array:
     That is slow, and the copies may round differently, so that an array no longer contains its
     own maximum.
     """
-    return _materialise.bind(jnp.asarray(values))
+    values = jnp.asarray(values)
+    return _materialise.bind(values) if values.size else values
 
 
 def _barrier(values: Array) -> Array:

@@ -75,8 +75,12 @@ class _Replay:
     A rule takes a step and its operands, and returns the step's results, or None to pass.
     """
 
-    def __init__(self, runs: int):
-        self.runs = runs
+    def __init__(self, runs: int, active: Array | bool = True):
+        """Only the `active` runs are in this branch or loop. The others' results are dropped."""
+        self.runs, self.active = runs, active
+
+    def among(self, chosen: Array | bool) -> "_Replay":
+        return _Replay(self.runs, self.active & chosen)
 
     def __call__(self, program: Any, arguments: Sequence[_Value]) -> list[_Value]:
         jaxpr = program.jaxpr
@@ -190,14 +194,16 @@ def _transpose(replay: _Replay, step: Any, values: list[_Value]) -> list[Array]:
 
 def _dynamic_slice(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
     whole, *starts = values
-    places = [start.array for start in starts]
+    if not (places := [start.array for start in starts]):
+        return None
     if not any(_flags(starts)):
         sizes = (*_shape(step), replay.runs)
         return _bind(step, whole.array, *places, jnp.zeros_like(places[0]), slice_sizes=sizes)
     if _shape(step) != (1,) or not jnp.issubdtype(dtype := whole.array.dtype, jnp.number):
         return None
-    entries = replay.spread(whole)
-    return [pick(entries, jnp.clip(places[0], 0, len(entries) - 1)).astype(dtype)[None]]
+    entries, place = replay.spread(whole), places[0]
+    place = place.astype(jnp.int32) if place.dtype.itemsize < 4 else place
+    return [pick(entries, jnp.clip(place, 0, len(entries) - 1)).astype(dtype)[None]]
 
 
 def _dynamic_update(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | None:
@@ -217,7 +223,9 @@ def _scatter(replay: _Replay, step: Any, values: list[_Value]) -> list[Array] | 
         operands = replay.spread(whole), index.array, replay.spread(part)
         return _bind(step, *operands, dimension_numbers=numbers._replace(update_window_dims=window))
     one_entry = index_shape == (1,) and len(whole_shape) == 1 and not part_shape
-    if not one_entry or step.params["mode"] == lax.GatherScatterMode.CLIP:
+    # `x.at[i].apply(f)` is a plain scatter with a program of its own.
+    applies = step.primitive.name == "scatter" and step.params["update_jaxpr"] is not None
+    if applies or not one_entry or step.params["mode"] == lax.GatherScatterMode.CLIP:
         return None
     old = replay.spread(whole)
     new = _SCATTERS[step.primitive.name](old, replay.spread(part, whole_shape))
@@ -288,11 +296,14 @@ def _while(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
         flags = [True] * len(flags)
 
     def goes_on(carry: list[Any]) -> Array:
-        return replay(test, for_test + _values(carry, flags))[0].array
+        going = replay(test, for_test + _values(carry, flags))[0].array
+        # For a run that should not be here, the loop might never end.
+        return going & replay.active if uneven else going
 
     def advance(carry: list[Any]) -> list[Any]:
-        after = replay.laid_out(replay(body, for_body + _values(carry, flags)), flags)
-        return _where(goes_on(carry), after, carry) if uneven else after
+        going = goes_on(carry) if uneven else True
+        after = replay.laid_out(replay.among(going)(body, for_body + _values(carry, flags)), flags)
+        return _where(going, after, carry) if uneven else after
 
     last = lax.while_loop(
         lambda carry: jnp.any(goes_on(carry)), advance, replay.laid_out(first, flags)
@@ -305,8 +316,8 @@ def _cond(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
     reached = zip(*(_varying(branch, _flags(operands)) for branch in branches), strict=True)
     flags = [index.varies or any(some) for some in reached]
 
-    def take(branch: Any) -> list[Any]:
-        return replay.laid_out(replay(branch, operands), flags)
+    def take(branch: Any, chosen: Array | bool = True) -> list[Any]:
+        return replay.laid_out(replay.among(chosen)(branch, operands), flags)
 
     takers = [functools.partial(take, branch) for branch in branches]
     if not index.varies:
@@ -314,13 +325,13 @@ def _cond(replay: _Replay, step: Any, values: list[_Value]) -> list[_Value]:
     results = [jnp.zeros((*one.aval.shape, replay.runs), one.aval.dtype) for one in step.outvars]
     for number, taker in enumerate(takers):
         # A branch is often there to skip costly work, which pays while no run takes it.
-        chosen = index.array == number
-        taken = lax.cond(chosen.any(), taker, results.copy)
+        chosen = (index.array == number) & replay.active
+        taken = lax.cond(chosen.any(), functools.partial(taker, chosen), results.copy)
         results = _where(chosen, taken, results)
     return _values(results, flags)
 
 
-def _where(chosen: Array, these: Sequence[Any], others: Sequence[Any]) -> list[Array]:
+def _where(chosen: Any, these: Sequence[Any], others: Sequence[Any]) -> list[Array]:
     return [jnp.where(chosen, one, other) for one, other in zip(these, others, strict=True)]
 
 
@@ -334,6 +345,8 @@ _RULES: dict[str, Callable[[_Replay, Any, list[_Value]], list[Array] | None]] = 
     "broadcast_in_dim": _broadcast,
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update,
+    # Equinox's loops assert that what is the same for all runs has no axis for them. Here it may.
+    "nonbatchable": lambda replay, step, values: [values[0].array],
     "reduce": _reduce,
     "reshape": _reshape,
     "transpose": _transpose,

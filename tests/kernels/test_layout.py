@@ -1,5 +1,6 @@
 """`each_run` gives what a plain loop over the runs gives."""
 
+import equinox.internal
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,6 +39,20 @@ def callback(table, place, time):
     return jax.pure_callback(np.cumsum, table[0], table[0], vmap_method="sequential")
 
 
+def steps_to_five(stride):
+    """Never ends at a stride of 0."""
+    return lax.while_loop(lambda total: total < 5, lambda total: total + stride, 0)
+
+
+def checkpointed(table, place, time):
+    def looped(start):
+        goes_on, advance = (lambda at: at[0] < place), (lambda at: (at[0] + 1, jnp.sin(at[1])))
+        options = {"max_steps": 4, "kind": "checkpointed"}
+        return equinox.internal.while_loop(goes_on, advance, (0, start), **options)[1]
+
+    return jax.grad(looped)(table[0, 0])
+
+
 FUNCTIONS = {
     "broadcasts": lambda x, n, t: (x + n, x[:1] * SHARED[:, None], jnp.where(n > 1, x, t), x**n),
     "constants": lambda x, n, t: (SHARED, t, jnp.ones((2, 4))),
@@ -68,6 +83,12 @@ FUNCTIONS = {
     "even branch": lambda x, n, t: lax.cond(t > 1, lambda: (SHARED, t), lambda: (x[0], t + 1)),
     "uneven branch": lambda x, n, t: lax.switch(n - 1, [jnp.sin, jnp.log, jnp.zeros_like], x),
     "branch untaken": lambda x, n, t: lax.cond(n > 5, lambda: x, lambda: -x),
+    "guarded loop": lambda x, n, t: lax.cond(n > 0, steps_to_five, lambda n: n, n),
+    "loop in a loop": lambda x, n, t: lax.fori_loop(0, n, lambda i, _: steps_to_five(n - i), 0),
+    "applies": lambda x, n, t: [x[0].at[i].apply(jnp.exp) for i in (n, t)],
+    "narrow index": lambda x, n, t: lax.dynamic_slice(jnp.arange(258), (n.astype("uint8"),), (1,)),
+    "no axes": lambda x, n, t: (lax.dynamic_slice(n, (), ()), materialise(x[:0])),
+    "checkpointed": checkpointed,
     "keys": keys,
     "callback": callback,
 }
