@@ -49,13 +49,17 @@ def _directions(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Missing values count as independent.
     """
-    scale = np.nanmax(np.abs(values), axis=1, keepdims=True, initial=1e-300)
-    values, counts = values / scale, (~np.isnan(values)).sum(axis=1)
-    values -= np.nansum(values, axis=1, keepdims=True) / np.maximum(counts, 1)[:, None]
-    lengths = np.linalg.norm(np.nan_to_num(values, copy=False), axis=1)
+    present = ~np.isnan(values)
+    values, counts = np.where(present, values, 0.0), np.count_nonzero(present, axis=1)
+    scale = np.abs(values).max(axis=1, initial=1e-300)
     with np.errstate(invalid="ignore", divide="ignore"):
-        deviations = scale[:, 0] * lengths / np.sqrt(counts - 1)
-        return np.nan_to_num(values / lengths[:, None], copy=False), deviations
+        values /= scale[:, None]
+        values -= (values.sum(axis=1) / np.maximum(counts, 1))[:, None]
+        values *= present
+        lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+        values /= lengths[:, None]
+        values[~(lengths > 0)] = 0
+        return values, scale * lengths / np.sqrt(counts - 1)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,12 @@ LEVEL = 0.05
 
 def t_margin(count: Any, level: float = LEVEL) -> np.ndarray:
     """How many standard errors an interval reaches from the mean of `count` values."""
-    return special.stdtrit(_freedom(count), 1 - level / 2)
+    count = np.asarray(count)
+    # The quantile is slow, and the counts are few: most often there is one.
+    if count.size and count.min() == count.max():
+        return np.full(count.shape, special.stdtrit(_freedom(count.flat[0]), 1 - level / 2))
+    counts, index = np.unique(count, return_inverse=True)
+    return special.stdtrit(_freedom(counts), 1 - level / 2)[index].reshape(count.shape)
 
 
 def t_chance(standard_errors: Any, count: Any) -> np.ndarray:
@@ -39,8 +44,7 @@ def mean_interval(
     large values drive has a skew of 1 / sqrt(k), and is as uncertain as a Poisson count of k. So
     the long side ends where that count's exact interval does, as in Fay and Feuer's gamma interval.
     """
-    counts, index = np.unique(count, return_inverse=True)
-    t = t_margin(counts)[index].reshape(np.shape(count))
+    t = t_margin(count)
     with np.errstate(invalid="ignore", divide="ignore"):
         relative = np.where(signed, 0, np.nan_to_num(np.divide(se, mean)))
     # Few values understate their skew. Those that cannot be negative get at least a gamma law's.
@@ -60,7 +64,10 @@ def ratio_interval(
             np.maximum(np.exp(reach), 1 + reach * _lengthening(np.maximum(side, 0)))
             for side in (-skew, skew)
         )
-        return np.where(signed, mean_interval(ratio, se, count, skew), [ratio / down, ratio * up])
+        ends = np.array([ratio / down, ratio * up])
+        return (
+            np.where(signed, mean_interval(ratio, se, count, skew), ends) if signed.any() else ends
+        )
 
 
 def _lengthening(skew: np.ndarray) -> np.ndarray:
@@ -72,13 +79,14 @@ def _lengthening(skew: np.ndarray) -> np.ndarray:
 def skew_from(squares: Any, cubes: Any) -> np.ndarray:
     """The skew of a mean, from the sums of its values' squared and cubed deviations."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.clip(np.nan_to_num(cubes / squares**1.5), -1, 1)
+        skew = cubes / squares**1.5
+    return np.where(np.isnan(skew), 0, skew).clip(-1, 1)
 
 
 def skew_of(deviations: np.ndarray) -> np.ndarray:
     """The skew of each row's mean, from its values' deviations on a scale near 1."""
-    squares = deviations * deviations
-    return skew_from(squares.sum(axis=-1), (squares * deviations).sum(axis=-1))
+    squares = np.einsum("...i,...i", deviations, deviations)
+    return skew_from(squares, np.einsum("...i,...i,...i", deviations, deviations, deviations))
 
 
 def holm(chances: np.ndarray, tests: int, level: float = LEVEL) -> np.ndarray:

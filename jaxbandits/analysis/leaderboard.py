@@ -54,7 +54,10 @@ def leaderboard(
             piece["errors_low"], piece["errors_high"] = exact_interval(errors, runs)
         order = contest.order()
         pieces.append(
-            {key: np.broadcast_to(value, order.shape)[order] for key, value in piece.items()}
+            {
+                key: value[order] if isinstance(value, np.ndarray) else np.full(len(order), value)
+                for key, value in piece.items()
+            }
         )
     columns = _COLUMNS + ["capped", "errors", "errors_low", "errors_high"] * stops
     if not pieces:
