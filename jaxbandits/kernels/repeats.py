@@ -67,7 +67,13 @@ def watched(function: Callable[..., Result]) -> Callable[..., Result]:
         return _MarkedStream.tree_unflatten(used, leaves)
 
     def trial(arguments: tuple[Any, ...]) -> None:
-        result = function(*map(marked, arguments))
+        try:
+            result = function(*map(marked, arguments))
+        except TypeError as error:
+            # JAX finds that the count differs between two rounds of a loop, or two branches.
+            if _MarkedStream.__name__ in str(error) and "structure" in str(error):
+                error.args = (f"`rng` cannot be carried through a lax loop or branch; {_FIX}",)
+            raise
         if any(map(_is_stream, jax.tree.leaves(result, is_leaf=_is_stream))):
             raise TypeError(
                 "an `rng` kept in the state would give the same numbers at every step; use the "

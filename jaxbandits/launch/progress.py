@@ -34,6 +34,8 @@ class Stage:
         done, elapsed = min(self.done, 1), max(time.monotonic() - self._began, 1e-9)
         if done == 0:
             return f"{self._describe(elapsed)}, {_clock(elapsed)} so far"
+        if done == 1:
+            return f"{self._describe(elapsed)}, 100% done"
         left = f"{self._hedge} {_clock(elapsed * (1 - done) / done)} left"
         return f"{self._describe(elapsed)}, {int(100 * done)}% done, {left}"
 

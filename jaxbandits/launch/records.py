@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from jaxbandits.arms.laws import DrawnLaws
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import in_float64
-from jaxbandits.kernels.tables import is_table, without_tables
+from jaxbandits.kernels.tables import is_table, with_tables
 from jaxbandits.launch.devices import describe_devices
 from jaxbandits.store.layout import Layout, label_column
 from jaxbandits.suite.jobs import Case, Suite
@@ -158,11 +158,11 @@ def _described(value: Any) -> Any:
 def _shown(value: Any) -> Any:
     """With a network or a large array by its name alone, where it would fill pages."""
     if isinstance(value, dict):
-        return {key: _shown(item) for key, item in value.items()}
+        return {str(key): _shown(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_shown, value))
-    if is_table(value) or isinstance(value, jax.Array):
-        array = np.asarray(without_tables(value))
+    if is_table(value := with_tables(value) if isinstance(value, jax.Array) else value):
+        array = value.values
         return array.tolist() if array.size <= _MOST_SHOWN else f"array of shape {array.shape}"
     return type(value).__name__ if isinstance(value, eqx.Module) else value
 

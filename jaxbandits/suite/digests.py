@@ -29,8 +29,11 @@ def _plain(value: Any) -> Any:
         return {key: item for key, item in vars(value).items() if item is not None}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         array = np.ascontiguousarray(value)
-        return [array.shape, array.dtype.str, hashlib.sha256(array.data).hexdigest()]
-    if callable(value) and not dataclasses.is_dataclass(value):
-        return "function"
+        return [array.shape, array.dtype.str, hashlib.sha256(array.view(np.uint8).data).hexdigest()]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [type(value).__name__, vars(value)]
+    # The numbers in a pytree are arguments of the traced program, and so no part of it.
+    if not jax.tree_util.all_leaves([value]):
+        return [type(value).__name__, jax.tree.leaves(value)]
     # What any other object does shows in the traced program. Its repr may hold an address.
-    return [type(value).__name__, vars(value) if dataclasses.is_dataclass(value) else None]
+    return "function" if callable(value) else [type(value).__name__, None]

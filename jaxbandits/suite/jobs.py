@@ -130,8 +130,8 @@ def make_jobs(
     jobs = []
     seen: collections.Counter[str] = collections.Counter()
     for policy in policies:
-        # The same policy may run under two labels.
-        seen[policy.digest] += 1
+        # The same policy may run under two labels. Users' are counted once their code is known.
+        seen[policy.digest] += not policy.has_plug_ins
         prefix = f"{common}{policy.digest}{seen[policy.digest]}"
         with mistakes.at(f"policy {policy.label!r}"):
             setting.check_record(policy.value, record)

@@ -17,7 +17,7 @@ from jaxbandits.arms.families import FEATURES
 from jaxbandits.arms.stats import KEPT
 from jaxbandits.engine.policy import has_users_code
 from jaxbandits.errors import InputError, suggest
-from jaxbandits.kernels.tables import with_tables
+from jaxbandits.kernels.tables import is_numbers, with_tables
 from jaxbandits.settings.base import Component, Setting
 from jaxbandits.suite.digests import part_digest
 from jaxbandits.suite.mistakes import blaming
@@ -42,9 +42,15 @@ def read_policy(table: dict[str, Any], setting: Setting[Any], folder: Path) -> l
         policy = with_tables(build(cls, values, also=("name", "label", "sweep")))
         # A parameter left unset adds nothing, so that new optional ones orphan no results.
         given = {key: value for key, value in vars(policy).items() if value is not None}
-        own = part_digest(cls.__name__, given)
+        own = part_digest(cls.__name__, _with_text_keys(given))
         variants.append(Variant(policy, label, swept, own, has_users_code(policy)))
     return variants
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _with_text_keys(item) for key, item in value.items()}
+    return value
 
 
 def _check_declarations(cls: type, table: dict[str, Any]) -> None:
@@ -90,7 +96,11 @@ def _read_one(value: Any, key: str, component: Component, folder: Path) -> Any:
             raise InputError(lacking(table, naming) or f"{naming}: this key is missing; add it")
         what = component.listed_by or key
         cls: type = find_class(table.pop(naming), component.built_in, component.base, folder, what)
-        return build(cls, table, also=(naming,))
+        # The engine lays out NumPy's arrays, and would compile JAX's in.
+        return jax.tree.map(
+            lambda leaf: np.asarray(leaf) if is_numbers(leaf) else leaf,
+            build(cls, table, also=(naming,)),
+        )
 
 
 def build(cls: type, values: dict[str, Any], also: tuple[str, ...]) -> Any:
@@ -113,11 +123,7 @@ class _Fields(Spec):
 def _model(cls: type) -> type[Spec]:
     fields: dict[str, Any] = {}
     for name, (hint, default) in parameters(cls).items():
-        # TOML has lists, not tuples.
-        lax = typing.get_origin(hint) is tuple or hint is tuple
-        fields[name] = (Annotated[hint, pydantic.Field(strict=False)] if lax else hint, default)
-        if _takes_array(hint):
-            fields[name] = (Annotated[Any, pydantic.AfterValidator(_as_array)], default)
+        fields[name] = (_as_read(hint), default)
         if hint is float and type(default) is int:
             fields[name] = (hint, float(default))
     try:
@@ -127,6 +133,28 @@ def _model(cls: type) -> type[Spec]:
             f"the fields of {cls.__name__} should have types such as float, str, jax.Array or a "
             "class, and names that do not start with an underscore"
         ) from None
+
+
+def _as_read(hint: Any) -> Any:
+    """A field's type, as pydantic should check it."""
+    if _takes_array(hint):
+        return Annotated[Any, pydantic.AfterValidator(_as_array)]
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (dict, list, tuple) and parts:
+        hint = origin[tuple(map(_as_read, parts))]
+    elif origin in (typing.Union, types.UnionType):
+        hint = typing.Union[tuple(map(_as_read, parts))]  # noqa: UP007
+    elif isinstance(hint, type) and (dataclasses.is_dataclass(hint) or hasattr(hint, "_fields")):
+        # Pydantic would look inside, where a library's types may be beyond it.
+        return Annotated[Any, pydantic.AfterValidator(functools.partial(_instance_of, hint))]
+    # TOML has lists, not tuples.
+    return Annotated[hint, pydantic.Strict(False)] if tuple in (origin, hint) else hint
+
+
+def _instance_of(cls: type, value: Any) -> Any:
+    if not isinstance(value, cls):
+        raise ValueError(f"should be an instance of {cls.__name__}")
+    return value
 
 
 def _takes_array(hint: Any) -> bool:

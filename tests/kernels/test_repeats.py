@@ -45,6 +45,7 @@ def drawn(function):
         (lambda rng: helper(rng) + rng.uniform(), "jitted helper"),
         (lambda rng: lax.cond(True, helper, helper, rng) + rng.uniform(), "jitted helper"),
         (twice_by_closure, "jitted helper"),
+        (lambda rng: lax.scan(lambda r, _: (r, r.normal()), rng, length=2), "cannot be carried"),
         (lambda rng: (1, {"kept": rng}), "kept in the state"),
     ],
 )

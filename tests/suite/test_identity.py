@@ -1,9 +1,11 @@
 """A plug-in is known by what it computes, for resuming and for compiled code alike."""
 
 import argparse
+import collections
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -12,11 +14,14 @@ import numpy as np
 import optax
 import pytest
 from helpers import GAUSSIAN, batched, budget, coins, confidence, regret
+from jax.tree_util import Partial
 from jaxtyping import Float
 from scipy import stats
 
 import jaxbandits
 from jaxbandits import IndexPolicy, InputError, Phase
+from jaxbandits.launch.records import make_manifest
+from jaxbandits.store.folder import Folder
 from jaxbandits.suite.load import load_suite
 
 # What the plug-ins below read. Tests change it.
@@ -269,3 +274,67 @@ def test_a_policy_may_have_arrays_and_networks_as_fields(run):
     assert first != second == ids(regret([policies[1] | {"net": network(1)}]))
     with pytest.raises(InputError, match="offsets: should be an array of numbers"):
         ids(regret([policies[1] | {"offsets": "many"}]))
+
+
+@jax.tree_util.register_pytree_node_class
+class Box(collections.UserList):
+    def tree_flatten(self):
+        return self.data, None
+
+    @classmethod
+    def tree_unflatten(cls, _, leaves):
+        return cls(leaves)
+
+
+@pytest.mark.parametrize(
+    ("hint", "make", "read"),
+    [
+        (Callable, lambda x: lambda: x, lambda field: field()),
+        (Callable, lambda x: Partial(jnp.sum, jnp.full(2, x)), lambda field: field()),
+        (Box, lambda x: Box([x]), lambda field: field[0]),
+        (jax.Array, lambda x: jax.random.key(int(x)), jax.random.uniform),
+        (jax.Array, lambda x: jnp.full(2, x, jnp.bfloat16), jnp.sum),
+        (dict[str, jax.Array], lambda x: {"w": np.full(2, x)}, lambda field: field["w"].sum()),
+        (dict, lambda x: {(0, 1): x}, lambda field: field[0, 1]),
+        (argparse.Namespace, lambda x: argparse.Namespace(c=x), lambda field: field.c),
+        (optax.GradientTransformation, optax.sgd, lambda sgd: sgd.update(1.0, sgd.init(1.0))[0]),
+    ],
+    ids="function partial pytree key bfloat arrays pairs namespace optimiser".split(),  # noqa: SIM905
+)
+def test_an_id_follows_any_field_and_not_the_policys_place(hint, make, read, tmp_path):
+    class Mine(IndexPolicy):
+        field: hint
+
+        def index(self, arms, t):
+            return arms.mean + read(self.field) / arms.count
+
+    first, second = ({"name": Mine, "label": str(x), "field": make(x)} for x in (1.0, 2.0))
+    both = load_suite(regret([first, second]))
+    assert both.jobs[0].id != both.jobs[1].id == ids(regret([second]))[0]
+    Folder(tmp_path).write_manifest(make_manifest(both))
+
+
+def test_a_question_may_have_an_array_as_a_field():
+    class Weighted(jaxbandits.Question):
+        signs: jax.Array
+
+        def answer(self, means):
+            return jnp.full(means.shape, self.signs @ means > 0)
+
+        def closest(self, family, means, weights):
+            ease = self.signs / weights
+            return means - (self.signs @ means) * ease / (self.signs @ ease)
+
+    question = {"name": Weighted, "signs": jnp.array([1.0, 3.0])}
+    suite = confidence(instances=[{"family": "gaussian", "means": [1, 1]}], question=question)
+    # T* = 2 (|a| + |b|)^2 / (a x + b y)^2
+    assert jaxbandits.bounds(suite)["characteristic_time"][0] == pytest.approx(2, rel=1e-3)
+    assert ids(suite)
+
+
+def test_an_objective_with_an_array_is_refused_with_the_fix():
+    class Fees(AfterFee):
+        fees: jax.Array
+
+    with pytest.raises(InputError, match=r"problem.objective: .*declare a tuple"):
+        ids(batched(problem=EPOCHS | {"objective": {"name": Fees, "fees": [0, 1, 2]}}))

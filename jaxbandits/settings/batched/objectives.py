@@ -37,6 +37,13 @@ class Objective(eqx.Module):
 
     population: Population | None = eqx.field(default=None, kw_only=True)
 
+    def __check_init__(self) -> None:
+        if any(map(eqx.is_array, jax.tree.leaves(self))):
+            raise TypeError(
+                "an objective's fields are compiled in, and cannot hold arrays; declare a "
+                "tuple[float, ...], or read the array from a variable outside the class"
+            )
+
     @abc.abstractmethod
     def value(self, means: Array) -> Array:
         """What the best decision is worth for one unit, if the arms have these means.
