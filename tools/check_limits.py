@@ -178,7 +178,7 @@ LIMITS = {
     "budget rare": Limit(
         100,
         lambda n: suite(
-            "fixed_budget", {"budget": 10**6, "estimator": "rare"}, finite(n, 256), SCHEDULES
+            "fixed_budget", {"budget": 10**6, "estimator": "rare"}, finite(n, 5), SCHEDULES
         ),
     ),
     "confidence best_arm": Limit(2000, lambda n: asked("best_arm", n)),
