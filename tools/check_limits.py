@@ -114,7 +114,7 @@ def asked(name, arms, **parameters):
 
 
 MODELS, RULES = ["thompson", "rho"], ["track_and_stop", "saddle_point"]
-LONG, TRACE = {"horizon": 10**6}, {"record": ["trace"]}
+SHORT, LONG, TRACE = {"horizon": 1000}, {"horizon": 10**6}, {"record": ["trace"]}
 COVERED = [{"kind": "coverage", "min_share": 1e-6}]
 HISTOGRAMS = ["empirical_kl_ucb", "nonparametric_thompson", "imed"]
 SCHEDULES = ["uniform", "successive_rejects", "sequential_halving"]
@@ -158,7 +158,7 @@ LIMITS = {
         10**7, lambda n: suite("regret", {"horizon": n}, coins(3), ["ucb"], **TRACE), whole=True
     ),
     "regret runs": Limit(10**9, lambda n: suite("regret", LONG, coins(3), ["ucb"], runs=n)),
-    "regret count": Limit(100_000, lambda n: suite("regret", LONG, drawn(100, n), ["ucb"])),
+    "regret count": Limit(100_000, lambda n: suite("regret", SHORT, drawn(100, n), ["ucb"])),
     "regret sweep": Limit(
         10_000,
         lambda n: suite(

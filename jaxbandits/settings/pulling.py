@@ -11,6 +11,7 @@ from jaxbandits.arms.stats import PLAIN_TERMS
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
 from jaxbandits.settings.resolution import (
+    REACH,
     Measurement,
     check_range,
     check_resolution,
@@ -52,6 +53,8 @@ def check_rule(
         if not laws.family.offers(feature):
             need = _NEEDS.get(feature, f"a family that defines {feature}")
             raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
+    if type(laws.family) is Bernoulli and pulls <= REACH:
+        return  # one outcome is then resolved, and suites may have very many instances
     _check_pulls(laws, centred, pulls, level, anywhere, fix_for(policy, laws.family, centred))
 
 

@@ -30,7 +30,7 @@ class Measurement(NamedTuple):
     sizes: np.ndarray
     # The deviation of one observation, and how many there are in all.
     noise: np.ndarray
-    count: int
+    observations: int
     # How many observations are added up in plain float32, and whether their noise is spread over
     # all values. If it is, and is wider than the sum's steps, its roundings cancel out.
     terms: int = 1
@@ -65,7 +65,7 @@ def check_resolution(
     where two means meet, no more than one observation's noise may be lost either. A value of 1
     is `unit` to the user.
     """
-    means, sizes, noise, count, terms, smooth, shared, tie = measured
+    means, sizes, noise, observations, terms, smooth, shared, tie = measured
     cancels = smooth & (sizes * terms <= 2**23 * noise)
     held = np.maximum(sizes * np.where(cancels, 1, max(terms / 4, 1)), shared)
     order = np.argsort(means)
@@ -74,7 +74,7 @@ def check_resolution(
     held = np.maximum(held[better], held[worse])
     # Constant arms that tie on paper have no standard error to stand in for their gap.
     apart = gaps > np.where(both > 0, 0, 1e-14 * sizes[better])
-    finest = np.where(apart, np.maximum(gaps, both / count**0.5), np.inf)
+    finest = np.where(apart, np.maximum(gaps, both / observations**0.5), np.inf)
     if anywhere:
         finest = np.where(both > 0, np.minimum(finest, both), finest)
     if (lost := held > REACH * finest).any():
