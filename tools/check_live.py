@@ -28,6 +28,8 @@ from jaxbandits.live.tallies import Tallies, ratio
 RATE, RUNS = 0.03, 4000
 WINNER, HARMFUL = [1, 1, 1, 1.125, 1], [1, 1, 1, 1.25, 0.5]
 LEVELS = np.array([1.0, 1.5, 0.7, 1.2, 0.6, 1.4])
+# Arms, epochs and batch. In small batches no one epoch tells the advice from equal shares.
+FOLLOWED = [(5, 6, 40_000), (3, 4, 10**6), (12, 3, 5000), (3, 6, 600), (4, 12, 300)]
 CANARY = [400] + [40_000] * 5
 # Arms, epochs, batch, rate, and a lone winner's lift that is about as hard to prove.
 SHAPES = [
@@ -256,7 +258,7 @@ def alarms(tests: int = 300) -> dict[str, bool]:
         return rng.multinomial(int(units.sum() * rng.uniform(0.7, 1.3)), percent / percent.sum())
 
     for test in range(tests):
-        arms, epochs, batch = [(5, 6, 40_000), (3, 4, 10**6), (12, 3, 5000)][test % 3]
+        arms, epochs, batch = FOLLOWED[test % len(FOLLOWED)]
         rates = RATE * rng.normal(1, 0.1, arms)
         try:
             alarmed += not all(

@@ -104,8 +104,10 @@ def _means_in_a_column(
     mean, variance = np.full((2, arms), np.nan)
     for arm in np.flatnonzero(units.any(axis=0)):
         response = inverse[arm] - inverse @ (part * within).sum(axis=0)
-        parts = moving * (part * within + weight * _centred(response, weight))
-        parts[:, arm] += (1 - moving) * weight[:, arm] / weight[:, arm].sum()
+        # An arm that always ran alone cannot be told from its epochs' levels.
+        allowed = moving * (within[units[:, arm] > 0, arm] < 1).any()
+        parts = allowed * (part * within + weight * _centred(response, weight))
+        parts[:, arm] += (1 - allowed) * weight[:, arm] / weight[:, arm].sum()
         mean[arm] = (parts * means).sum()
         variance[arm] = max((ratio(parts**2, units) * one).sum() for one in (cells, pooled))
     return mean, variance

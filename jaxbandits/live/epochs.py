@@ -56,7 +56,7 @@ def epoch_numbers(
     """
     codes, labels = pd.factorize(data.text("epoch"))
     labels = pd.Index(labels, dtype="string")
-    past = "raise problem.epochs" if problem else "merge some"
+    past = "set `extra_epochs`" if problem else "merge some"
     if numbered := _NUMBERED.fullmatch(labels[0]) and not is_date(labels[0]):
         numbers, past = _numbered(data, codes, labels), f"{past}, or renumber from 1"
     elif length:

@@ -17,6 +17,8 @@ _MANY = 50
 _FEW_ROWS, _SMALL_PART = 31, 1 / 50
 # In standard deviations of one unit, no ordinary test has arms that drift, or all differ, so much.
 _WILD_DRIFT, _WILD_GAP = 0.15, 0.2
+# So many units of a metric that hardly varies give deviations whose logarithms differ by less.
+_AGREEING, _UNEVEN = 1000, 0.1
 # Results that scatter by so many times their variance are beyond noise, and beyond ordinary drift.
 _PLAIN_SCATTER, _WILD_SCATTER = 25, 200
 # A variance that is more than this part of `sigma` squared is confirmed by it.
@@ -95,7 +97,7 @@ def _misread_rates(
         ("variance", "the squared standard error", percent, variance * count / 1e4),
         ("variance", "the standard error", percent, variance**2 * count / 1e4),
         ("mean", "percentages", percent, variance),
-        ("mean", "totals", mean / count, variance),
+        ("mean", "totals", np.where(np.isclose(mean, mean.round()), mean / count, 0), variance),
     ):
         expected = rate * (1 - rate)
         if (np.abs(implied - expected) < (slack + 1 / count) * expected).all():
@@ -118,8 +120,14 @@ def _too_precise(count: np.ndarray, mean: np.ndarray, variance: np.ndarray, firs
     # One epoch shows no scatter. Then all that tells is arms that lie whole units apart, on a
     # metric that hardly varies.
     epoch, column = np.unravel_index((count > 0).sum(axis=1).argmax(), count[:, 0].shape)
-    means, sigma = np.sort(mean[epoch, count[epoch, :, column] > 0, column]), pooled[column] ** 0.5
+    ran = epoch, count[epoch, :, column] * variance[epoch, :, column] > 0, column
+    means, sigmas, sigma = mean[ran], np.sqrt(variance[ran]), pooled[column] ** 0.5
     if not first or len(means) < 2:
         return False
-    steady = sigma < (0.3 if len(means) > 2 else 0.05) * abs(means.mean())
-    return bool(steady and np.median(np.diff(means)) > _WILD_GAP * sigma)
+    varies = 0.3 if len(means) > 2 else 0.05
+    # Many units of a steady metric agree on its deviation. Those of a skewed one do not.
+    if typical >= _AGREEING and (means > 0).all():
+        uneven = min(np.ptp(np.log(sigmas)), np.ptp(np.log(sigmas / means))) > _UNEVEN
+        varies = 1 if uneven else varies
+    gap = np.median(np.diff(np.sort(means)))
+    return bool(sigma < varies * abs(means.mean()) and gap > _WILD_GAP * sigma)

@@ -55,6 +55,9 @@ def notes_on(
             )
         notes += _about(names[untried], "No data, so no interval, and cannot be chosen")
         notes += _empty_cells(design, tallies)
+        unmet = verdict.lifts[0]["lift"].isna().to_numpy() & tallies.units.any(axis=(0, 2, 3))
+        cause = "No lift, for want of an epoch with results for both it and the control"
+        notes += _about(names[unmet], cause)
         idle = (
             advice.findings.decision.any(axis=(1, 2))
             & ever
@@ -88,9 +91,10 @@ def _unfinished(design: Design, tallies: Tallies) -> list[str]:
         or filled[-1] > _FULL * filled[:-1].mean()
     ):
         return []
+    units = "unit" if traffic[-1] == 1 else "units"
     return [
-        f"Epoch {tallies.epochs} has only {traffic[-1]:,.0f} units. If it is still running, leave "
-        "its rows out: the intervals allow for one look at each epoch."
+        f"Epoch {tallies.epochs} has only {traffic[-1]:,.0f} {units}. If it is still running, "
+        "leave its rows out: the intervals allow for one look at each epoch."
     ]
 
 

@@ -18,11 +18,15 @@ from jaxbandits.live.recurrence import Recurrence, recurrence
 from jaxbandits.live.tallies import Tallies, ratio
 from jaxbandits.settings.batched.problem import MAX_EPOCHS
 from jaxbandits.suite.mistakes import blaming
+from jaxbandits.suite.sources.formats import MissingColumnError
 from jaxbandits.suite.sources.tables import DataTable, read_table
 
 DataSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
 MAX_COUNT = 10**9
+_OWN_NAMES = 'The design takes your own names, as in columns = { epoch = "week", count = "users" }'
+# Shares that add up to less than this leave out more than their rounding.
+_NEARLY_ALL = 0.95
 
 
 class Observed(NamedTuple):
@@ -68,7 +72,22 @@ def read_observed(source: DataSource, design: Design, pilot: bool = False) -> Ob
     if not pilot:
         _refuse_short_epochs(data, epoch, tallies, design)
     tallies, shares = replace(tallies, dependence=repeats.dependence), _shares(data, cell, shape)
-    return Observed(tallies, shares, doubts + list(repeats.doubts), list(repeats.notes))
+    notes = [*repeats.notes, *_missing_rows(design, tallies, shares)]
+    return Observed(tallies, shares, doubts + list(repeats.doubts), notes)
+
+
+def _missing_rows(design: Design, tallies: Tallies, shares: np.ndarray) -> list[str]:
+    """They bias no comparison, and a holdout looks the same, so the verdict stands."""
+    # Each segment's shares may add up to the whole, or all of them together.
+    sums = np.nansum(shares, axis=1)
+    sums = sums.sum(axis=1) if design.problem.segments else sums.max(axis=1)
+    absent = np.isnan(shares).all(axis=2) & ~tallies.assigned.any(axis=(2, 3))
+    short = (sums > 0) & (sums < _NEARLY_ALL * sums.max()) & (sums.max() > _NEARLY_ALL)
+    return [
+        f"Rows may be missing: epoch {epoch + 1} has none for {design.arms[arm]}, and its shares "
+        f"add up to only {sums[epoch] / sums.max():.0%} of another epoch's."
+        for epoch, arm in np.argwhere(absent & short[:, None])[:1]
+    ]
 
 
 def _checked_summaries(
@@ -104,7 +123,11 @@ def _table(source: "str | os.PathLike[str] | pd.DataFrame", design: Design) -> D
         if not os.path.isfile(source):  # noqa: PTH113  (unlike Path.is_file, it never raises)
             raise InputError(f"{source}: no such data file; before the first epoch, give none")
         source = Path(source)
-    return read_table(source, KEYS, (*LABELS, *NUMBERS), (*KEYS, *LABELS), design.options.columns)
+    names = design.options.columns
+    try:
+        return read_table(source, KEYS, (*LABELS, *NUMBERS), (*KEYS, *LABELS), names)
+    except MissingColumnError as error:
+        raise InputError(f"{error}. {_OWN_NAMES}") from None
 
 
 def _epochs(data: DataTable, design: Design, pilot: bool) -> np.ndarray:
@@ -163,7 +186,7 @@ def _has_summaries(data: DataTable) -> bool:
     raise InputError(
         f"{data.path} lacks {', '.join(map(repr, lacking))}; for each epoch and arm give count "
         "and conversions, or count, mean and variance, or else give one row for each unit, with "
-        "its outcome and no count. `columns` in the design takes your own names for them"
+        f"its outcome and no count. {_OWN_NAMES}"
     )
 
 

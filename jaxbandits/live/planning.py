@@ -12,6 +12,7 @@ from jaxbandits.live.effects import arm_means, fit_effects
 from jaxbandits.live.lifts import Comparison, Evidence, lift_risk
 from jaxbandits.live.notes import notes_on
 from jaxbandits.live.observed import DataSource, read_observed
+from jaxbandits.live.plug_ins import with_plug_ins_as_they_are
 from jaxbandits.live.result import Plan
 from jaxbandits.live.rule import Advice, advise
 from jaxbandits.live.solver import what_is_left
@@ -38,12 +39,13 @@ def plan(design: DesignSource, data: DataSource = None) -> Plan:
     loaded = load_design(design)
     observed = read_observed(data, loaded)
     tallies = observed.tallies
-    with blaming(loaded.source):
+    with blaming(loaded.source), with_plug_ins_as_they_are(loaded):
         own, segment_notes = with_own_segments(loaded, tallies)
         own = own.after(tallies.epochs)
         wrong = misfits(loaded, observed)
+        doubted = [arm for one in wrong for arm in (one.arm, *one.others)]
         # Other doubts are of all the arms alike.
-        suspect = np.isin(range(len(own.arms)), [one.arm for one in wrong]) | bool(observed.doubts)
+        suspect = np.isin(range(len(own.arms)), doubted) | bool(observed.doubts)
         advice = advise(own, tallies, suspect)
         left = what_is_left(own, tallies)
 
@@ -116,7 +118,10 @@ def _means(design: Design, evidence: Evidence, advice: Advice) -> dict[str, np.n
         mean, variance = arm_means(design, evidence)
     margin = -special.ndtri(design.risk / 2) * np.sqrt(variance)
     margin = np.where(evidence.noise.rough[0], np.nan, margin)
-    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+    # A prior may lie anywhere, and its posterior with it.
+    ends = (0, 1) if evidence.noise.rates[0] and not design.problem.priors else (-np.inf, np.inf)
+    mean, low, high = np.clip([mean, mean - margin, mean + margin], *ends)
+    return {"mean": mean, "low": low, "high": high}
 
 
 def _draws(design: Design, evidence: Evidence, advice: Advice) -> np.ndarray | None:

@@ -20,6 +20,7 @@ from jaxbandits.live.design import Design, DesignSource, load_design
 from jaxbandits.live.lifts import gather_evidence
 from jaxbandits.live.looks import Looks
 from jaxbandits.live.observed import DataSource, read_observed
+from jaxbandits.live.plug_ins import with_plug_ins_as_they_are
 from jaxbandits.live.rule import Findings, assess
 from jaxbandits.live.scenario import Effect, Scenario, read_scenario
 from jaxbandits.live.simulation import Truth, simulate
@@ -96,7 +97,7 @@ def rehearse(
         scenario = read_scenario(loaded, pilot, baseline)
     truth = None if effect is None else scenario.named(effect)
     methods = {ADAPTIVE: _adaptive, PLAIN: _plain}
-    with blaming(loaded.source), _status(progress) as show:
+    with blaming(loaded.source), with_plug_ins_as_they_are(loaded), _status(progress) as show:
 
         def tests(method: str, design: Design, truth: Truth) -> pd.DataFrame:
             show(f"Simulating {runs:,} tests with means of {_listed(truth)}")

@@ -34,7 +34,7 @@ class Standing(NamedTuple):
 
 
 def judge(design: Design, evidence: Evidence, suspect: np.ndarray) -> Standing:
-    """An arm whose data are `suspect` can be beaten, but puts no other arm out."""
+    """An arm whose data are `suspect` puts no other arm out. A suspect control stays in."""
     objective, arms = design.objective, len(design.arms)
     groups = len(design.columns) if design.by_segment else 1
     shape, retired = (arms, groups, evidence.tallies.runs), design.retired[:, None, None]
@@ -62,6 +62,8 @@ def judge(design: Design, evidence: Evidence, suspect: np.ndarray) -> Standing:
         lead[:, arm] = low[0] if design.sign > 0 else -high[0]
     rivals = keeps & ~retired & ~suspect[:, None, None]
     beaten = ((lead > 0) & rivals[:, None]).sum(axis=0) >= objective.k
+    # If all the other arms lose units alike, it is the control that looks odd, and seems to lose.
+    beaten[design.names.control] &= not suspect[design.names.control]
     # Effects that change can make arms beat each other in a ring. Then none is shown to be worse.
     beaten &= (~(beaten | breaks | retired)).sum(axis=0) >= objective.k
     return Standing(lead, keeps, breaks, beaten | breaks | retired)

@@ -38,6 +38,7 @@ _Advice = Callable[[int, int, tuple[bool, ...]], np.ndarray | None]
 class Misfit(NamedTuple):
     arm: int
     note: str
+    others: frozenset[int] = frozenset()  # arms that are in doubt with it
 
 
 class _Fit(NamedTuple):
@@ -50,7 +51,7 @@ class _Fit(NamedTuple):
 
 
 def misfits(design: Design, observed: Observed) -> list[Misfit]:
-    """One for each epoch that does not fit its `share`, up to the first that fits nothing else."""
+    """The epochs that do not fit their `share`, up to the first that fits nothing else."""
     tallies = observed.tallies
     counts, stated = tallies.assigned[..., 0], observed.shares
     if not design.problem.segments:
@@ -58,20 +59,36 @@ def misfits(design: Design, observed: Observed) -> list[Misfit]:
         counts, stated = counts[:, :, :1], np.fmax.reduce(stated, axis=2, keepdims=True)
     level = _FALSE_ALARMS / (2 * max(len(design.planned), len(counts)) * np.prod(counts.shape[1:]))
     advice = functools.cache(functools.partial(_advice, design, tallies))
-    found, fits = [], []
+    found, first_fits, other_fits = [], [], []
     for epoch, (count, shares) in enumerate(zip(counts, stated, strict=True)):
         given = count.any() and np.nansum(shares) > 0 and not np.isnan(shares[count > 0]).any()
         presumed, tried = _presumed(design, tallies, epoch, count > 0, advice), []
-        for fit in _as_stated(count, shares, presumed) if given else _loosely(count, presumed):
+        fits = _as_stated(count, shares, presumed) if given else _loosely(count, presumed)
+        for fit in fits:
             tried.append(fit)
             if fit.chance.min() > level:
-                fits.append(fit)
+                first_fits.append(fit)
+                other_fits.append(one for one in fits if one.chance.min() > level)
                 break
         else:
             found.append(_described(design, epoch, count, tried, given))
             if not given:
-                return found  # from here on our advice rested on data that are in doubt
-    return found or _steady_losses(design, fits)
+                break  # from here on our advice rested on data that are in doubt
+    # The other splits that fit are worked out only if needed, since our advice may be slow.
+    if found or not _steady_losses(design, [[fit] for fit in first_fits]):
+        return _first_of_each_arm(found)
+    both = zip(first_fits, other_fits, strict=True)
+    return _steady_losses(design, [[fit, *others] for fit, others in both])
+
+
+def _first_of_each_arm(found: list[Misfit]) -> list[Misfit]:
+    firsts = []
+    for arm in dict.fromkeys(one.arm for one in found):
+        first, *later = (one for one in found if one.arm == arm)
+        again = f" It is off in {len(later)} later {'epochs' if later[1:] else 'epoch'} too."
+        others = first.others.union(*(one.others for one in later))
+        firsts.append(Misfit(arm, f"{first.note}{again * bool(later)} {_FIX}", others))
+    return firsts
 
 
 def _presumed(
@@ -81,11 +98,16 @@ def _presumed(
     yield 1.0 * ran
     delay, later = design.problem.delay or 0, tallies.assigned[epoch:].any(axis=(0, 2, 3))
     # An arm that is retired now was not while it had units, and perhaps not for a while after.
-    retired = (tuple(design.retired & ~later), (False,) * len(design.arms))
+    retired = [tuple(design.retired & ~later), (False,) * len(design.arms)]
+    # Any arm without units was perhaps retired for a while.
+    if (playing := ran.sum(axis=1) > 0).sum() > getattr(design.objective, "k", 1):
+        retired.append(tuple(~playing))
     days = [(epoch, delay), (epoch, 0), (max(epoch - 1, 0), delay)]
     for day, flags in dict.fromkeys(itertools.product(days, retired)):
-        if (units := advice(*day, flags)) is not None:
+        if (units := advice(*day, flags)) is not None and (units * ran).any():
             yield units * ran
+            if design.problem.segments:  # the arms' totals, in every segment alike
+                yield units.sum(axis=1, keepdims=True) * design.first_metric * ran
 
 
 def _advice(
@@ -170,16 +192,31 @@ def _described(
     note = (
         f"The traffic does not fit the intended shares: in epoch {epoch + 1}, {design.arms[arm]} "
         f"has {count[arm, segment]:,.0f} of the {count[:, segment].sum():,.0f} units{where}, or "
-        f"{count[arm, segment] / count[:, segment].sum():.1%}, and {source} {due:.1%}. {_FIX}"
+        f"{count[arm, segment] / count[:, segment].sum():.1%}, and {source} {due:.1%}."
     )
-    return Misfit(int(arm), note)
+    others = _out_of_step(count.sum(axis=1), nearest.expected.sum(axis=1), design.names.control)
+    return Misfit(int(arm), note, others)
 
 
-def _steady_losses(design: Design, fits: list[_Fit]) -> list[Misfit]:
-    """A small loss in every epoch, which none of them shows alone."""
+def _out_of_step(count: np.ndarray, expected: np.ndarray, control: int) -> frozenset[int]:
+    """The arms that lack units beside the typical one, and the control also if it has too many."""
+    due = expected * np.quantile(count[expected > 0] / expected[expected > 0], 0.5, method="higher")
+    lacking = due - count
+    lacking[control] = abs(lacking[control])
+    return frozenset(np.flatnonzero(lacking > _LOOSE * due + 4 * np.sqrt(due)).tolist())
+
+
+def _steady_losses(design: Design, fits: list[list[_Fit]]) -> list[Misfit]:
+    """A small loss in every epoch, which none of them shows alone.
+
+    Any of the splits that fit an epoch may have run, so only what none of them explains counts.
+    """
     if len(fits) < 2:
         return []
-    excess, variance = (np.sum([fit[i] for fit in fits], axis=(0, 2)) for i in (2, 3))
+    excesses = [np.array([fit.excess.sum(axis=1) for fit in epoch]) for epoch in fits]
+    least, most = (sum(end(one, axis=0) for one in excesses) for end in (np.min, np.max))
+    excess = np.clip(0, least, most)
+    variance = np.sum([np.max([fit.variance for fit in one], axis=0) for one in fits], axis=(0, 2))
     distance = _distance(excess, variance)
     if distance.max() < -special.ndtri(_FALSE_ALARMS / (2 * len(excess) * len(design.planned))):
         return []

@@ -84,8 +84,8 @@ class Verdict:
             return (
                 f"No verdict{waiting}: the data fail a check, as the notes say.{guess} {direction}"
             )
-        said = [self._outcome(), direction, *self._against_the_control(), *self.passed_over()]
-        return " ".join(said)
+        compared = [*self._against_the_control(), *self._short_of_proof(), *self.passed_over()]
+        return " ".join([self._outcome(), direction, *compared])
 
     def _choice(self) -> str:
         decision = self.decision
@@ -139,7 +139,24 @@ class Verdict:
         breaks = self._named(self.findings.standing.breaks.all(axis=1))
         if beaten := [name for name in self.dropped if name not in breaks]:
             said.append(f"{_does(beaten, 'is', 'are')} shown to be beaten.")
+        if self.design.retired[control := self.design.names.control]:
+            # A retired control puts no arm out, so even the decision may be worse than it.
+            lead = self.findings.standing.lead[control, :, :, 0]
+            if worse := self._named((lead > 0).all(axis=1) & ~self.design.retired):
+                said.append(f"{_does(worse, 'is', 'are')} shown to be worse than the control.")
         return said
+
+    def _short_of_proof(self) -> list[str]:
+        """What the best bet has shown under a guardrail, and what it has not."""
+        guardrail, flags = self.design.objective, self.findings.decision
+        if not isinstance(guardrail, Guardrail) or self.findings.standing.keeps[flags].all():
+            return []
+        name, metrics = self._named(flags)[0], self.design.columns
+        if name != self.beats_every_arm and self.decision is None:
+            return []
+        beats = f"beats every other arm in {metrics[0]}, but " * (name == self.beats_every_arm)
+        limit = f"{metrics[guardrail.metric]}, with a tolerance of {guardrail.tolerance:g}"
+        return [f"{name} {beats}is not shown to keep the guardrail on {limit}."]
 
     def passed_over(self) -> list[str]:
         """Why the arms that break the guardrail, or look better than the decision, are not it."""
@@ -148,7 +165,9 @@ class Verdict:
             return []
         gain = design.sign * self.lifts[0]["lift"].to_numpy()
         chosen, breaks = findings.decision[:, 0, 0], findings.standing.breaks[:, 0, 0]
-        ahead = ~chosen & (gain > gain[chosen].min()) & (self.decision is not None)
+        level = np.isclose(gain, gain[chosen].min(), rtol=1e-9, atol=0)
+        ahead = ~chosen & ~level & (gain > gain[chosen].min())
+        ahead &= self.decision is not None and self.trusted
         arms = (ahead | (breaks & ~design.retired & self.trusted)).nonzero()[0]
         reasons = [(design.arms[arm], self._reason(arm)) for arm in arms]
         return [f"{name} is passed over: {why}." for name, why in reasons[:_MOST_NAMED]]

@@ -33,6 +33,42 @@ def test_advice_that_is_followed_in_whole_percent_raises_no_alarm(batch):
         assert follow(design(len(rates), batch=batch), rates, in_percent, 4, seed)[1].trusted
 
 
+def test_advice_that_no_one_epoch_tells_from_equal_shares_raises_no_alarm():
+    table = design(3, epochs=12, batch=300)
+    for seed in range(3):
+        assert follow(table, [0.1, 0.1, 0.12], in_percent, 12, seed)[1].trusted
+
+
+def test_a_steady_loss_shows_without_a_stated_share():
+    found = jaxbandits.plan(design(3, batch=24_000), drawn([[8000, 8000, 7200]] * 4, 0.03))
+    assert not found.trusted and "up to epoch 4, C has about" in found.notes[0]
+
+
+def test_an_arm_may_have_been_retired_for_a_while():
+    table, rates, first = design(4), [0.029, 0.032, 0.031, 0.036], [10_000] * 4
+    paused = jaxbandits.plan(table | {"retired": ["D"]}, summaries(first, rates)).arms["units"]
+    resumed = jaxbandits.plan(table, summaries([first, paused], rates))
+    later = jaxbandits.plan(table, summaries([first, paused, resumed.arms["units"]], rates))
+    assert resumed.trusted and later.trusted
+
+
+def test_traffic_that_goes_only_to_beaten_arms_is_doubted():
+    data = summaries([[8000] * 5, [0, 30_000, 100, 100, 100]], [0.06, 0.03, 0.03, 0.03, 0.03])
+    assert "in epoch 2, B has 30,000" in jaxbandits.plan(design(), data).notes[-1]
+
+
+def test_a_loss_in_every_epoch_is_said_once():
+    data = summaries([[8000, 6000]] * 4, 0.03).assign(share=0.5)
+    (note,) = jaxbandits.plan(design(2), data).notes
+    assert "in epoch 1, B has 6,000" in note and "off in 3 later epochs" in note
+
+
+def test_shares_that_do_not_add_up_tell_of_a_missing_row():
+    data = summaries([[8000] * 3] * 2, 0.03).assign(share=0.33)
+    assert "epoch 2 has none for B" in jaxbandits.plan(design(3), data.drop(index=4)).notes[0]
+    assert not jaxbandits.plan(design(3), as_meant(data.drop(index=4))).notes
+
+
 @pytest.mark.parametrize(("epoch", "arm", "kept"), [(1, "D", 0.6), (3, "B", 0.75), (2, "C", 1.4)])
 def test_lost_or_doubled_units_withhold_the_verdict(epoch, arm, kept):
     data, _ = follow(design(), [0.03, 0.032, 0.031, 0.033, 0.03], in_percent, 3)
@@ -49,6 +85,14 @@ def test_an_arm_in_doubt_neither_wins_nor_takes_the_traffic():
     assert list(found.allocation.values()) == [10_000] * 4 + [0]
     assert found.verdict.startswith("No verdict")
     assert jaxbandits.plan(design(), as_meant(data)).decision == "D"
+
+
+@pytest.mark.parametrize("lossy", [2, 3, 4])
+def test_several_arms_that_lose_units_alike_do_not_put_the_control_out(lossy):
+    counts = np.array([7950] + [8050] * (4 - lossy) + [4000] * lossy)
+    found = jaxbandits.plan(design(), summaries(counts, 240 / counts))
+    assert not found.trusted and found.allocation["control"] >= 4000
+    assert "control" not in found.dropped
 
 
 @pytest.mark.parametrize("shares", [[0.9, 0.1], [90, 10], ["90%", "10%"], [0.09, 0.01]])
@@ -190,6 +234,22 @@ def test_a_standard_error_of_revenue_gives_no_verdict(epochs):
     assert jaxbandits.plan(design(sigma=0.2), data).trusted
 
 
+def test_the_first_epoch_of_skewed_revenue_shows_a_standard_error():
+    rng, table, stopped = np.random.default_rng(0), design(2, batch=4000), 0
+    for _ in range(20):
+        revenue = (rng.random((2, 2000)) < 0.03) * rng.lognormal(3, 1.5, (2, 2000))
+        means, variances = revenue.mean(axis=1), revenue.var(axis=1)
+        assert jaxbandits.plan(table, summaries(2000, means, variances)).trusted
+        stopped += jaxbandits.plan(table, summaries(2000, means, variances / 2000)).can_stop
+    assert stopped <= 6  # unchecked, nine in ten would
+
+
+def test_a_standard_error_of_page_views_is_not_called_a_total():
+    means = np.array([3.0105, 2.9615])
+    found = jaxbandits.plan(design(2), summaries(2000, means, means / 2000))
+    assert "standard error or its square" in found.notes[0]
+
+
 def test_large_honest_effects_are_not_taken_for_standard_errors():
     latency = summaries(8000, [300, 289, 303, 268, 378], np.array([150, 143, 149, 134, 189]) ** 2)
     assert jaxbandits.plan(design(), latency).can_stop
@@ -241,6 +301,25 @@ def test_an_arm_without_data_has_no_interval_and_is_not_chosen():
     found = jaxbandits.plan(design(2, epochs=2), summaries([[20_000]] * 2, [[0.1], [0.115]]))
     assert found.decision == "control" and found.notes[0].endswith("cannot be chosen: B.")
     assert found.arms.loc["B", ["mean", "low", "high", "lift"]].isna().all()
+
+
+def test_arms_that_never_ran_together_keep_their_own_means_and_have_no_lift():
+    found = jaxbandits.plan(design(2), summaries([[40_000, 0], [0, 40_000]], [0.03, 0.05]))
+    assert found.arms["mean"].tolist() == pytest.approx([0.03, 0.05]) and not found.can_stop
+    assert found.notes[0].startswith("No lift") and found.notes[0].endswith(": B.")
+
+
+def test_the_interval_of_a_rate_stays_between_0_and_1():
+    arms = jaxbandits.plan(design(3), summaries(100, [0.0, 0.5, 1.0])).arms
+    assert arms["low"].min() == 0 and arms["high"].max() == 1 and (arms["low"] < arms["high"]).all()
+
+
+def test_a_missing_column_is_told_how_to_name_it(tmp_path):
+    data = summaries([100, 100], 0.1).rename(columns={"epoch": "week"})
+    data.to_csv(tmp_path / "data.csv")
+    for source in (data, tmp_path / "data.csv"):
+        with pytest.raises(InputError, match=r"column 'epoch'.* columns = \{ epoch = "):
+            jaxbandits.plan(design(2), source)
 
 
 def test_conversions_own_names_and_timestamps_give_the_same_answer():

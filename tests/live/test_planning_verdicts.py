@@ -4,6 +4,7 @@ import base64
 import json
 import re
 
+import jax
 import numpy as np
 import pytest
 import tomli_w
@@ -59,6 +60,11 @@ def test_a_retired_arm_is_not_chosen_and_puts_no_arm_out():
     assert after.arms.loc["C", "lift_low"] > 0 and after.probability_best["C"] == 0
 
 
+def test_a_retired_control_does_not_hide_that_the_decision_is_worse():
+    found = ended([0.05, 0.03, 0.04], {"retired": ["control"]})
+    assert found.decision == "C" and "B and C are shown to be worse than the" in found.verdict
+
+
 def test_each_objective_has_its_own_proof():
     two = {"name": "top_k", "k": 2}
     assert ended([0.03, 0.04, 0.04], objective=two).can_stop
@@ -80,6 +86,8 @@ def test_a_guardrail_gives_its_reason():
     likely = guarded(sales, [0.01, 0.009, 0.0101], tolerance=0)
     assert not likely.can_stop and "C is passed over: it more likely than not" in likely.notes[0]
     assert guarded(sales, [0.01, 0.009, 0.02], lower_is_better=False).decision == "C"
+    still_open = guarded(sales, [0.01, 0.01, 0.0099], tolerance=0).verdict
+    assert "C beats every other arm in sales, but is not shown to keep the guardrail" in still_open
 
 
 @pytest.mark.parametrize(
@@ -142,6 +150,32 @@ def test_a_users_constraint_brings_in_beaten_arms_and_never_retired_ones():
     assert list(units.values()) == pytest.approx([16_000, 12_000, 12_000, 0], abs=80)
     with pytest.raises(InputError, match="no split was found"):
         jaxbandits.plan(table | {"retired": ["C", "D"]}, data)
+
+
+@pytest.mark.slow
+def test_plug_ins_are_compiled_again_when_a_variable_that_they_read_changes():
+    now, traces = {"most": 0.5, "fee": 0.0}, []
+    over = jax.jit(lambda shares: shares - now["most"])
+
+    class Varying(jaxbandits.Constraint):
+        def excess(self, shares, posterior):
+            traces.append(None)
+            return over(shares)
+
+    class AfterFees(jaxbandits.Objective):
+        def value(self, means):
+            return (means - now["fee"] * np.arange(3)).max()
+
+    data = summaries(10**4, [0.03, 0.03, 0.06])
+    capped = design(3, constraints=[{"kind": Varying}])
+    for now["most"] in (0.5, 0.7, 0.5):
+        traces.clear()
+        share = jaxbandits.plan(capped, data).allocation["C"] / 40_000
+        assert share == pytest.approx(now["most"], abs=0.003)
+    assert len(traces) == 1  # for the fingerprint alone
+    ended = design(3, epochs=1, objective={"name": AfterFees})
+    for now["fee"], best in ((0.0, "C"), (0.1, "control")):
+        assert jaxbandits.plan(ended, data).decision[best] == 1
 
 
 def test_the_readout_is_one_page_in_which_names_stay_text(shell, tmp_path):

@@ -40,6 +40,10 @@ _UNREADABLE = (
 )
 
 
+class MissingColumnError(InputError):
+    """For callers that can tell the user how to name a column."""
+
+
 class Wanted(NamedTuple):
     """Headings, in any of their spellings."""
 
@@ -175,7 +179,7 @@ def _find_header(text: TextIO, wanted: Wanted, path: Path) -> tuple[int, str, st
 
 def _no_header(path: Path, seen: list[list[Any]], wanted: Wanted) -> InputError:
     lacking = min([wanted.needed, *map(wanted.lacking, seen)], key=len)
-    return InputError(
+    return MissingColumnError(
         f"{path} has no header with the column {', '.join(map(repr, lacking))}; "
         f"one of its first {_LINES_ABOVE_HEADER} lines should name {', '.join(wanted.needed)}"
     )

@@ -12,7 +12,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbandits.errors import InputError, suggest
-from jaxbandits.suite.sources.formats import Wanted, plain, read_file, read_frame
+from jaxbandits.suite.sources.formats import (
+    MissingColumnError,
+    Wanted,
+    plain,
+    read_file,
+    read_frame,
+)
 from jaxbandits.suite.sources.numerals import Numerals
 from jaxbandits.validation import LARGEST
 
@@ -165,7 +171,8 @@ def read_table(
     headings = needed | {one: one for one in spare if plain(one) in found}
     for heading in headings.values():
         if (count := found.count(plain(heading))) != 1:
-            raise InputError(f"{path} should have one column {heading!r}, and has {count}")
+            error = InputError if count else MissingColumnError
+            raise error(f"{path} should have one column {heading!r}, and has {count}")
     if cells.empty:
         raise InputError(f"{path} has no rows below its header")
     cells = cells.iloc[:, [found.index(plain(heading)) for heading in headings.values()]]
