@@ -6,7 +6,7 @@ from helpers import UNIFORM, assert_mean, batched, budget, coins, confidence, re
 from invariance import compare, errors, hard_arms
 from scipy import stats
 
-from jaxbandits import BatchedPolicy, IndexPolicy, InputError
+from jaxbandits import BatchedPolicy, IndexPolicy, InputError, bounds
 from jaxbandits.arms.families import Exponential, Gaussian
 from jaxbandits.arms.laws import FamilyLaws
 from jaxbandits.suite.load import load_suite
@@ -139,7 +139,7 @@ UCB, UCB_E = {"name": "ucb"}, {"name": "ucb_e"}
     [
         (regret([UCB], [NEAR_ONE], horizon=10**7), "too much for float32"),
         (budget([UCB_E], [NEAR_ONE], budget=10**7), "too much for float32"),
-        (confidence(instances=[NEAR_ONE]), "too much for float32"),
+        (confidence(instances=[NEAR_ONE], max_pulls=10**7), "too much for float32"),
         (batched([{"name": Plain}], [NEAR_ONE], problem=HUGE_BATCHES), "too much for float32"),
         (
             regret([UCB], [{"family": "poisson", "means": [1e7 - 2, 1e7]}], horizon=10**6),
@@ -147,7 +147,8 @@ UCB, UCB_E = {"name": "ucb"}, {"name": "ucb_e"}
         ),
         (regret([{"name": Greedy}], [gaussian([0, 1e-50], 1e-50)]), "set unit_free = True"),
         (confidence(instances=[{"family": "exponential", "means": [1e13, 2e13]}]), "and 1e\\+12"),
-        (regret([{"name": Greedy}], [gaussian([1e15, 1e15 + 1])]), "too much for float32"),
+        (regret([{"name": Greedy}], [gaussian([1e7, 1e7 + 1])]), "too much for float32"),
+        (regret([{"name": Greedy}], [gaussian([1e15, 1e15 + 1])]), "even float64"),
         (budget(instances=[gaussian([1e15, 1e15 + 1])]), "even float64"),
         (
             regret(instances=[{"family": "beta", "a": [5, 6], "b": 5, "range": [1e15, 1e15 + 1]}]),
@@ -212,3 +213,68 @@ def test_rates_that_never_fail_within_the_run_are_accepted():
     problem = {"epochs": 4, "batch": 10**4, "segments": segments, "objective": "personalised"}
     saturated = {"family": "logistic", "coefficients": [[0, 0.5], [0.1, 0.4]]}
     load_suite(batched([{"name": "rho"}], [saturated], problem=problem))
+
+
+def test_no_coins_are_refused_within_a_million_pulls():
+    at_both_ends = {"family": "bernoulli", "count": 30}
+    at_both_ends["means"] = {"draw": "beta", "a": 0.1, "b": 0.1, "arms": 10}
+    problem = {"epochs": 10, "batch": 10**5}
+    load_suite(batched([{"name": "thompson"}, {"name": Plain}], [at_both_ends], problem=problem))
+    load_suite(confidence(instances=[at_both_ends], max_pulls=10**6))
+
+
+@pytest.mark.parametrize(
+    ("question", "turning"),
+    [
+        ({"name": "top_m", "m": 2}, {"name": "top_m", "m": 4}),
+        ({"name": "better_than_control"}, {"name": "better_than_control", "control": 4}),
+        ({"name": "above_threshold", "threshold": 1}, {"name": "above_threshold", "threshold": 0}),
+        ({"name": "near_optimal", "epsilon": 1}, {"name": "near_optimal", "epsilon": 3000}),
+    ],
+)
+def test_close_arms_are_refused_only_where_the_answer_turns_on_them(question, turning):
+    far_behind = [gaussian([3000, 2000, 1000, 1e-3, -1e-3])]
+    load_suite(confidence(instances=far_behind, question=question, max_pulls=10**6))
+    with pytest.raises(InputError, match="too much for float32"):
+        load_suite(confidence(instances=far_behind, question=turning, max_pulls=10**6))
+
+
+def test_so_they_are_in_batches():
+    def top(k):
+        problem = {"epochs": 4, "batch": 10**6, "objective": {"name": "top_k", "k": k}}
+        return batched([UNIFORM], [gaussian([3000, 2000, 1000, 1e-3, -1e-3])], problem=problem)
+
+    load_suite(top(2))
+    with pytest.raises(InputError, match="too much for float32"):
+        load_suite(top(4))
+
+
+def test_a_finite_law_is_rounded_only_by_the_values_that_it_takes():
+    def sales(*rows):
+        law = {"support": [0, 50, 1000], "range": [0, 1000], "probabilities": rows}
+        return regret([UCB], [{"family": "finite"} | law], horizon=10**7)
+
+    load_suite(sales([0.999, 0.001, 0], [0.9989, 0.0011, 0], [0.99999, 0, 0.00001]))
+    with pytest.raises(InputError, match="too much for float32"):
+        load_suite(sales([1 - 1e-6, 0, 1e-6], [1 - 2e-6, 0, 2e-6]))
+
+
+def test_arms_that_tie_on_paper_are_accepted(tmp_path):
+    law = {"support": [0.1, 0.4, 0.7], "probabilities": [[0.5, 0, 0.5], [0, 1, 0], [0.3, 0.4, 0.3]]}
+    load_suite(regret([UCB], [{"family": "finite"} | law], horizon=10**9))
+    (path := tmp_path / "constant.csv").write_text(
+        "arm,outcome\n" + "a,0.1\n" * 7 + "b,0.7\n" * 13 + "c,0.7\n" * 11 + "d,0.2\nd,0.4\n"
+    )
+    constant = [{"source": "observations", "path": str(path)}]
+    load_suite(regret([UCB], constant, horizon=10**4))
+    load_suite(confidence(instances=constant, question={"name": "top_m", "m": 2}))
+
+
+def test_bounds_are_given_where_only_runs_are_refused():
+    suite = confidence(instances=[coins(1, 1 - 1e-7)], max_pulls=10**9)
+    with pytest.raises(InputError, match="too much for float32"):
+        load_suite(suite)
+    # Failures are all but Poisson, and a share w of the pulls gives evidence of -w log w each.
+    assert bounds(suite)["characteristic_time"][0] == pytest.approx(np.e / 1e-7, rel=1e-4)
+    with pytest.raises(InputError, match="even float64"):
+        bounds(budget(instances=[gaussian([1e15, 1e15 + 1])]))

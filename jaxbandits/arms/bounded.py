@@ -174,8 +174,12 @@ class ObservedLaws(BoundedLaws):
         return self.averages
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        squares = np.add.reduceat(self.outcomes.values**2, self.starts) / self.sizes
-        return self.averages, np.sqrt(np.maximum(squares - self.averages**2, 0))
+        # Measured from one of its outcomes, a constant arm's deviation is exactly 0.
+        moves = self.outcomes.values - np.repeat(self.outcomes.values[self.starts], self.sizes)
+        first, second = (
+            np.add.reduceat(one, self.starts) / self.sizes for one in (moves, moves**2)
+        )
+        return self.averages, np.sqrt(np.maximum(second - first**2, 0))
 
     def unit_laws(self, fineness: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Neighbouring outcomes merge into their mean where an arm has very many."""

@@ -11,8 +11,10 @@ from jaxbandits.arms.stats import PLAIN_TERMS
 from jaxbandits.engine.policy import is_built_in, promises
 from jaxbandits.errors import InputError
 from jaxbandits.settings.resolution import (
-    REACH,
+    AT_THE_BEST,
+    SAFE_TOSSES,
     Measurement,
+    Turns,
     check_range,
     check_resolution,
     coin_variance,
@@ -46,22 +48,25 @@ def stationary(laws: Laws) -> Laws:
 
 
 def check_rule(
-    policy: Any, laws: Laws, centred: bool, pulls: int, level: Any = None, anywhere: bool = False
+    policy: Any,
+    laws: Laws,
+    centred: bool,
+    pulls: int,
+    level: Any = None,
+    turns: Turns = AT_THE_BEST,
 ) -> None:
-    """The answer may turn where an arm meets a `level`, or `anywhere`. See `check_resolution`."""
+    """A `level` that the arms are compared to counts as the last arm in `turns`."""
     for feature in policy.needs:
         if not laws.family.offers(feature):
             need = _NEEDS.get(feature, f"a family that defines {feature}")
             raise InputError(f"it needs {need}, and these are {type(laws.family).__name__}")
-    if type(laws.family) is Bernoulli and pulls <= REACH:
-        return  # one outcome is then resolved, and suites may have very many instances
-    _check_pulls(laws, centred, pulls, level, anywhere, fix_for(policy, laws.family, centred))
+    if type(laws.family) is Bernoulli and pulls <= SAFE_TOSSES:
+        return  # suites may have very many instances
+    _check_pulls(laws, centred, pulls, level, turns, fix_for(policy, laws.family, centred))
 
 
 @once_for_each
-def _check_pulls(
-    laws: Laws, centred: bool, pulls: int, level: Any, anywhere: bool, fix: str
-) -> None:
+def _check_pulls(laws: Laws, centred: bool, pulls: int, level: Any, turns: Turns, fix: str) -> None:
     faced = laws.typical()
     standard, origin, unit = faced.standard(centred)
     measured = measurement(standard, pulls, faced.rounding / unit)
@@ -69,7 +74,7 @@ def _check_pulls(
         check_range(measured.sizes, measured.noise, fix)
     if level is not None:
         measured = measured.with_level((level - origin) / unit)
-    check_resolution(measured, fix, unit, anywhere=anywhere)
+    check_resolution(measured, fix, unit, turns)
 
 
 def measurement(standard: Any, pulls: int, tie: float) -> Measurement:
@@ -80,9 +85,16 @@ def measurement(standard: Any, pulls: int, tie: float) -> Measurement:
     few_values = isinstance(family, Bounded) and not family.rounded
     exact = type(family) is Bernoulli or (few_values and not any(np.mod(family.support, 2**-16)))
     terms, smooth = 1 if exact else PLAIN_TERMS, is_built_in(family) and not few_values
-    # A finite law's chances are held as running totals, which end at 1.
-    shared = np.ptp(standard.atoms) if isinstance(standard, FiniteLaws) else 0.0
+    shared = _running_totals(standard) if isinstance(standard, FiniteLaws) else 0.0
     return Measurement(means, np.abs(means), noise, pulls, terms, smooth, shared, tie)
+
+
+def _running_totals(laws: FiniteLaws) -> np.ndarray:
+    """Chances are held as running totals, and each one's rounding counts by the step to the next
+    atom. A total that is all but 1 is rounded by no more than it falls short.
+    """
+    totals = laws.cumulative[:-1]
+    return np.diff(laws.atoms) @ np.minimum(totals, 2**24 * np.abs(1 - totals))
 
 
 def is_padded(policy: Any, laws: Laws) -> bool:

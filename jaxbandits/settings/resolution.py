@@ -20,6 +20,14 @@ from jaxbandits.validation import Spec
 REACH = 2**17
 # Past these, squares and precisions leave float32.
 _SMALLEST, _LARGEST, _MOST_DEVIATIONS = 1e-12, 1e12, 1e16
+# So many outcomes can be expected, and yet none come up in one run of fifty.
+_UNSEEN = 4
+# Up to so many pulls, the rule holds for any Bernoulli arms.
+SAFE_TOSSES = 2 * _UNSEEN * REACH
+
+
+class Float32Error(InputError):
+    """Runs would be spoilt. Bounds, which are worked out in float64, would not."""
 
 
 class Measurement(NamedTuple):
@@ -35,58 +43,74 @@ class Measurement(NamedTuple):
     # all values. If it is, and is wider than the sum's steps, its roundings cancel out.
     terms: int = 1
     smooth: bool = True
-    # The largest number that is rounded along with every arm's, in a sampler or a model.
-    shared: float = 0.0
+    # The largest number that is rounded along with an arm's, in a sampler or a model.
+    shared: Any = 0.0
     # What scoring in float64 takes for a tie.
     tie: float = 0.0
 
     def with_level(self, mean: float) -> "Measurement":
         """With a fixed level that the arms are compared to, as one more arm."""
         sizes, noise = np.append(self.sizes, 0), np.append(self.noise, 0)
-        return self._replace(means=np.append(self.means, mean), sizes=sizes, noise=noise)
+        means, shared = np.append(self.means, mean), np.resize(self.shared, len(self.means))
+        return self._replace(means=means, sizes=sizes, noise=noise, shared=np.append(shared, 0))
+
+
+class Turns(NamedTuple):
+    """Where the answer turns: where an arm meets the `rank`-th best, or this `arm`.
+
+    With neither, it is where any two meet. If it may also turn `anywhere` else, no more than one
+    observation's noise may be lost.
+    """
+
+    rank: int | None = 1
+    arm: int | None = None
+    anywhere: bool = False
+
+    def pairs(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The arms that must be told apart, given all of them from the worst to the best."""
+        pivots = [] if self.rank is None else [order[-self.rank]]
+        pivots += [] if self.arm is None else [self.arm]
+        if not pivots:
+            return order[:-1], order[1:]
+        return np.tile(order, len(pivots)), np.repeat(pivots, len(order))
+
+
+AT_THE_BEST = Turns()
 
 
 def coin_variance(rates: np.ndarray, trials: Any) -> np.ndarray:
-    """With a floor, since no run can measure a rate more finely than by one outcome."""
-    return np.abs(rates * (1 - rates)) + 1 / trials
+    """With a floor, since a run that sees one outcome only leaves room for a few of the other."""
+    return np.abs(rates * (1 - rates)) + _UNSEEN**2 / trials
 
 
 def check_resolution(
-    measured: Measurement,
-    fix: str,
-    unit: float = 1.0,
-    *,
-    ranked: bool = False,
-    anywhere: bool = False,
+    measured: Measurement, fix: str, unit: float = 1.0, turns: Turns = AT_THE_BEST
 ) -> None:
-    """Refuses arms that float32 cannot tell from the best one.
-
-    If `ranked`, each must be told from the next. If the answer may turn `anywhere`, and not only
-    where two means meet, no more than one observation's noise may be lost either. A value of 1
-    is `unit` to the user.
-    """
+    """Refuses arms that cannot be told apart where it matters. 1 is `unit` to the user."""
     means, sizes, noise, observations, terms, smooth, shared, tie = measured
-    cancels = smooth & (sizes * terms <= 2**23 * noise)
-    held = np.maximum(sizes * np.where(cancels, 1, max(terms / 4, 1)), shared)
     order = np.argsort(means)
-    worse, better = order[:-1], order[1:] if ranked or anywhere else order[-1:]
-    gaps, both = means[better] - means[worse], noise[better] + noise[worse]
-    held = np.maximum(held[better], held[worse])
+    one, other = turns.pairs(order)
+    gaps, both = np.abs(means[one] - means[other]), noise[one] + noise[other]
+    finest = np.maximum(gaps, both / observations**0.5)
     # Constant arms that tie on paper have no standard error to stand in for their gap.
-    apart = gaps > np.where(both > 0, 0, 1e-14 * sizes[better])
-    finest = np.where(apart, np.maximum(gaps, both / observations**0.5), np.inf)
-    if anywhere:
-        finest = np.where(both > 0, np.minimum(finest, both), finest)
-    if (lost := held > REACH * finest).any():
-        raise InputError(
-            f"its runs hold numbers of {held[lost][-1] * unit:.3g}, too much for float32 to "
-            f"resolve differences of {finest[lost][-1] * unit:.3g}; {fix}"
-        )
-    if 8 * tie > finest.min(initial=np.inf):
+    apart = gaps > np.where(both > 0, 0, 1e-14 * sizes[other])
+    if 8 * tie > (least := finest[apart].min(initial=np.inf)):
         raise InputError(
             f"its means are so far from 0 that even float64 cannot resolve differences of "
-            f"{finest.min() * unit:.3g}; subtract a constant from them, and from any range"
+            f"{least * unit:.3g}; subtract a constant from them, and from any range"
         )
+    cancels = smooth & (sizes * terms <= 2**23 * noise)
+    held = np.maximum(sizes * np.where(cancels, 1, max(terms / 4, 1)), shared)
+    needs = [(np.maximum(held[one], held[other]), finest, apart & (gaps > tie))]
+    if turns.anywhere:
+        held, both = held[order], noise[order[1:]] + noise[order[:-1]]
+        needs.append((np.maximum(held[1:], held[:-1]), both, both > 0))
+    for numbers, differences, matters in needs:
+        if (lost := matters & (numbers > REACH * differences)).any():
+            raise Float32Error(
+                f"its runs hold numbers of {numbers[lost][-1] * unit:.3g}, too much for float32 "
+                f"to resolve differences of {differences[lost][-1] * unit:.3g}; {fix}"
+            )
 
 
 def once_for_each(check: Callable[..., None]) -> Callable[..., None]:
@@ -120,7 +144,7 @@ def fix_for(policy: Any, family: Family, centred: bool) -> str:
 def check_range(sizes: Any, noise: np.ndarray, fix: str) -> None:
     """Refuses unbounded rewards whose squares would leave float32, in the unit that runs use."""
     if noise.min() < _SMALLEST or noise.max() > _LARGEST:
-        raise InputError(
+        raise Float32Error(
             f"its rewards' deviations should lie between {_SMALLEST:g} and {_LARGEST:g} for "
             f"float32, not from {noise.min():.3g} to {noise.max():.3g}; {fix}"
         )

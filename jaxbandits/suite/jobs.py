@@ -15,6 +15,7 @@ from jaxbandits.engine.policy import is_built_in
 from jaxbandits.errors import InputError
 from jaxbandits.kernels.host import on_host
 from jaxbandits.settings.base import Setting
+from jaxbandits.settings.resolution import Float32Error
 from jaxbandits.suite.digests import part_digest
 from jaxbandits.suite.instance import Instance
 from jaxbandits.suite.mistakes import Mistakes
@@ -125,6 +126,7 @@ def make_jobs(
     record: tuple[str, ...],
     common: str,
     mistakes: Mistakes,
+    simulated: bool,
 ) -> list[Job]:
     """`common` is the digest of what all the suite's rows depend on."""
     jobs = []
@@ -139,7 +141,9 @@ def make_jobs(
                 try:
                     setting.check(policy.value, case.laws, case.problem.value)
                 except InputError as error:
-                    raise InputError(f"does not apply to {case.instance.name!r}: {error}") from None
+                    if simulated or not isinstance(error, Float32Error):
+                        cause = f"does not apply to {case.instance.name!r}: {error}"
+                        raise InputError(cause) from None
                 name = hashlib.sha256((prefix + case.digest).encode()).hexdigest()[:24]
                 jobs.append(Job(name, case, policy))
     return jobs

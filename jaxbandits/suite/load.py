@@ -55,11 +55,18 @@ class _SuiteTable(_Runs):
 
 def load_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     """A suite from a file, a shipped suite's name, or a dictionary laid out like a file."""
-    return identified(read_suite(source, runs))
+    return identified(_read(source, runs, simulated=True))
 
 
-def read_suite(source: SuiteSource, runs: int | None = None) -> Suite:
-    """As `load_suite`, for uses without rows: the ids of its jobs leave out users' code."""
+def read_suite(source: SuiteSource) -> Suite:
+    """As `load_suite`, for uses without rows.
+
+    The ids of its jobs leave out users' code, and float32 need not resolve its arms.
+    """
+    return _read(source, None, simulated=False)
+
+
+def _read(source: SuiteSource, runs: int | None, simulated: bool) -> Suite:
     require_devices()
     if runs is not None:
         parse(_Runs, {"runs": runs})
@@ -97,7 +104,7 @@ def read_suite(source: SuiteSource, runs: int | None = None) -> Suite:
     common = digest(setting.name, setting.revision, top.seed, record)
     with within(reading):
         cases = make_cases(setting, problems, groups, mistakes)
-        jobs = make_jobs(setting, cases, policies, record, common, mistakes)
+        jobs = make_jobs(setting, cases, policies, record, common, mistakes, simulated)
     mistakes.raise_any()
     return Suite(
         name, shown, table, setting, runs or top.runs, top.seed, record, cases, policies, jobs,

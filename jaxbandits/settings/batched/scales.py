@@ -7,14 +7,15 @@ import numpy as np
 from jaxbandits.arms.families import Gaussian, blurred_lift
 from jaxbandits.arms.laws import Laws, hidden_uniform, rounding_of
 from jaxbandits.engine.policy import is_built_in, promises
-from jaxbandits.errors import InputError
 from jaxbandits.settings.batched.goals import has_plug_ins
-from jaxbandits.settings.batched.objectives import BestArm, Personalised
+from jaxbandits.settings.batched.objectives import BestArm, Personalised, TopK
 from jaxbandits.settings.batched.problem import BatchedProblem
 from jaxbandits.settings.batched.truth import metrics_of
 from jaxbandits.settings.resolution import (
     REACH,
+    Float32Error,
     Measurement,
+    Turns,
     check_range,
     check_resolution,
     coin_variance,
@@ -67,7 +68,9 @@ def _check(
     laws: Laws, problem: BatchedProblem, model: str | None, centred: bool, lowers: bool, fix: str
 ) -> None:
     objective, epochs, batch = problem.objective, problem.epochs, problem.batches.mean()
-    best_arm = objective is None or (isinstance(objective, BestArm) and objective.is_best_arm)
+    rank = objective.k if type(objective) is TopK else None
+    if objective is None or (isinstance(objective, BestArm) and objective.is_best_arm):
+        rank = 1
     for metric, part in enumerate(metrics_of(laws)):
         means = part.typical_means()
         means = means.reshape(len(means), -1, len(problem.segments or [0]))
@@ -94,7 +97,7 @@ def _check(
             measured = Measurement(
                 average @ shares, sizes, noise, epochs, epochs, True, shared, tie
             )
-            check_resolution(measured, fix, ranked=metric > 0 or not best_arm)
+            check_resolution(measured, fix, turns=Turns(None if metric else rank))
 
 
 def _compared(problem: BatchedProblem) -> np.ndarray:
@@ -110,7 +113,7 @@ def _compared(problem: BatchedProblem) -> np.ndarray:
 def _check_precisions(sigma: np.ndarray) -> None:
     """The model of segments and periods adds up all the arms' precisions."""
     if (ratio := sigma.max() / sigma.min()) ** 2 > REACH:
-        raise InputError(
+        raise Float32Error(
             f"its sigmas differ {ratio:.3g} times, too much for float32 to model time effects with "
             f'segments or a period; keep them within {REACH**0.5:.0f}, or set time_effects = "none"'
         )

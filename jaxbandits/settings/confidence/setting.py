@@ -39,6 +39,7 @@ from jaxbandits.settings.pulling import (
     is_padded,
     stationary,
 )
+from jaxbandits.settings.resolution import Turns
 from jaxbandits.validation import Spec
 
 # A user's `accepts` is known by what it says of so many answers.
@@ -123,8 +124,8 @@ class FixedConfidence(Setting[ConfidenceProblem]):
 
     def check_sampling(self, policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> None:
         question, centred = problem.question, is_centred(policy, laws, problem)
-        level, anywhere = _level(question, laws), not isinstance(question, BestArm)
-        check_rule(policy, laws, centred, problem.max_pulls, level, anywhere)
+        level = _level(question, laws)
+        check_rule(policy, laws, centred, problem.max_pulls, level, _turns(question))
         if policy.ranks and not isinstance(problem.question, Ranking):
             raise InputError("it serves the questions best_arm, epsilon_best and top_m only")
         if isinstance(policy, NonparametricTopTwo):
@@ -237,6 +238,25 @@ def _level(question: Any, laws: Laws) -> float | None:
     if hasattr(question, "epsilon"):
         return laws.typical_means().max() - question.epsilon
     return getattr(question, "threshold", None)
+
+
+def _turns(question: Any) -> Turns:
+    match question:
+        case BestArm():
+            return Turns()
+        case _ if not is_built_in(question):
+            rank, arm = None, None
+        case arm_questions.TopM():
+            rank, arm = question.m, None
+        case arm_questions.BetterThanControl():
+            rank, arm = None, question.control
+        case arm_questions.AboveThreshold():
+            rank, arm = None, -1
+        case arm_questions.NearOptimal():
+            rank, arm = 1, -1
+        case _:
+            rank, arm = None, None
+    return Turns(rank, arm, anywhere=True)
 
 
 def _is_padded(policy: SamplingRule, laws: Laws, problem: ConfidenceProblem) -> bool:

@@ -19,7 +19,12 @@ from jaxbandits.settings.base import Column, Cost, Scores, Setting, Trial
 from jaxbandits.settings.budget.phases import PhaseEpisode
 from jaxbandits.settings.budget.policy import PhasePolicy
 from jaxbandits.settings.budget.schedule import schedule_of
-from jaxbandits.settings.resolution import Measurement, check_resolution, coin_variance
+from jaxbandits.settings.resolution import (
+    Measurement,
+    check_resolution,
+    coin_variance,
+    once_for_each,
+)
 from jaxbandits.settings.rested.bounds import best_commitment, rest_sure_ceiling, two_point_floor
 from jaxbandits.settings.rested.episode import ROUNDS_PER_STEP, RestedEpisode
 from jaxbandits.settings.rested.losses import losses_of
@@ -90,12 +95,12 @@ class Rested(Setting[RestedProblem]):
             )
         if problem.horizon < laws.arms:
             raise InputError(f"problem.horizon: should be at least the {laws.arms:,} arms")
-        check_resolution(_measurement(laws, problem.horizon), "subtract a constant from its losses")
         return laws
 
     def check(self, policy: RestedPolicy, laws: Any, problem: RestedProblem) -> None:
         if isinstance(policy, PhasePolicy):
             schedule_of(policy, laws.arms, problem.horizon)
+        _check_losses(laws, problem.horizon)
 
     def cost(
         self, policy: RestedPolicy, laws: Any, problem: RestedProblem, record: tuple[str, ...]
@@ -164,6 +169,11 @@ class Rested(Setting[RestedProblem]):
         pulls = np.geomspace(1, max(problem.horizon for problem in problems), _POINTS_SKETCHED)
         losses = [[float(f"{loss:.6g}") for loss in row] for row in laws.losses(pulls[:, None])]
         return {"pulls": pulls.tolist(), "losses": losses, "measured": isinstance(laws, CurveLaws)}
+
+
+@once_for_each
+def _check_losses(laws: Any, horizon: int) -> None:
+    check_resolution(_measurement(laws, horizon), "subtract a constant from its losses")
 
 
 def _measurement(laws: Any, horizon: int) -> Measurement:
