@@ -1,6 +1,4 @@
-"""Instances at the ends of each family's range, with their bounds and stopping statistics."""
-
-from types import SimpleNamespace
+"""Instances at the ends of each family's range, and the statistic that stops runs on them."""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -8,8 +6,7 @@ import numpy as np
 from plain_confidence import Plain
 
 from jaxbandits.arms.families import FAMILIES
-from jaxbandits.arms.laws import FamilyLaws
-from jaxbandits.settings.confidence.setting import QUESTIONS, ConfidenceProblem, FixedConfidence
+from jaxbandits.settings.confidence.setting import QUESTIONS
 
 # For each family, sets of means that share an epsilon and a threshold.
 EDGES = {
@@ -68,19 +65,6 @@ def edge_cases(family, question):
             {key: fitted.get(key, value) for key, value in question.items()},
             [{"name": str(index), "family": family} | own for index, own in enumerate(keys)],
         )
-
-
-def solved(instances, question):
-    """Rows of `bounds`, also for arms that suites refuse because float32 cannot run them."""
-    fields = dict(question)
-    problem = ConfidenceProblem(delta=0.1, question=QUESTIONS[fields.pop("name")](**fields))
-    cases = []
-    for instance in instances:
-        own = {key: np.array(instance[key], float) for key in instance.keys() & {"means", "sigma"}}
-        means = own.pop("means")
-        cases.append((FamilyLaws(FAMILIES[instance["family"]](**own), means), problem))
-    with np.errstate(all="ignore"):
-        return [SimpleNamespace(**row) for row in FixedConfidence().bounds(cases)]
 
 
 @eqx.filter_jit

@@ -251,7 +251,7 @@ def test_so_they_are_in_batches():
 
 def test_a_finite_law_is_rounded_only_by_the_values_that_it_takes():
     def sales(*rows):
-        law = {"support": [0, 50, 1000], "range": [0, 1000], "probabilities": rows}
+        law = {"support": [0, 50, 1000], "range": [0, 1000], "probabilities": list(rows)}
         return regret([UCB], [{"family": "finite"} | law], horizon=10**7)
 
     load_suite(sales([0.999, 0.001, 0], [0.9989, 0.0011, 0], [0.99999, 0, 0.00001]))
@@ -274,7 +274,7 @@ def test_bounds_are_given_where_only_runs_are_refused():
     suite = confidence(instances=[coins(1, 1 - 1e-7)], max_pulls=10**9)
     with pytest.raises(InputError, match="too much for float32"):
         load_suite(suite)
-    # Failures are all but Poisson, and a share w of the pulls gives evidence of -w log w each.
+    # Failures are all but Poisson: a share w of the pulls gives -w log w times their rate.
     assert bounds(suite)["characteristic_time"][0] == pytest.approx(np.e / 1e-7, rel=1e-4)
     with pytest.raises(InputError, match="even float64"):
-        bounds(budget(instances=[gaussian([1e15, 1e15 + 1])]))
+        bounds(regret([{"name": Greedy}], [gaussian([1e17, 1e17 + 16])]))

@@ -19,7 +19,7 @@ import jaxbandits
 from jaxbandits.suite.shipped import shipped_suites
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from confidence_edges import edge_cases, solved, statistics
+from confidence_edges import edge_cases, statistics
 from plain_confidence import Plain
 
 TALK = tomllib.loads(shipped_suites()["questions"].read_text())
@@ -121,7 +121,8 @@ def edges():
     """Bounds at the ends of each family's range, against brute force."""
     for family, question in itertools.product(FAMILIES, QUESTIONS):
         for own, instances in edge_cases(family, question):
-            for instance, row in zip(instances, solved(instances, own), strict=True):
+            rows = jaxbandits.bounds(suite({"delta": 0.1, "question": own}, instances))
+            for instance, row in zip(instances, rows.itertuples(), strict=True):
                 time, plain = row.characteristic_time, Plain(instance, own)
                 if row.weights is None:
                     tied = plain.statistic(np.ones(len(plain.means))) < 1e-25

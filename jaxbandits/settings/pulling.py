@@ -70,11 +70,10 @@ def _check_pulls(laws: Laws, centred: bool, pulls: int, level: Any, turns: Turns
     faced = laws.typical()
     standard, origin, unit = faced.standard(centred)
     measured = measurement(standard, pulls, faced.rounding / unit)
+    compared = measured if level is None else measured.with_level((level - origin) / unit)
+    check_resolution(compared, fix, unit, turns)
     if isinstance(laws.family, Gaussian | Exponential):
         check_range(measured.sizes, measured.noise, fix)
-    if level is not None:
-        measured = measured.with_level((level - origin) / unit)
-    check_resolution(measured, fix, unit, turns)
 
 
 def measurement(standard: Any, pulls: int, tie: float) -> Measurement:

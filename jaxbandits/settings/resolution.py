@@ -149,6 +149,6 @@ def check_range(sizes: Any, noise: np.ndarray, fix: str) -> None:
             f"float32, not from {noise.min():.3g} to {noise.max():.3g}; {fix}"
         )
     if (deviations := np.max(sizes) / noise.min()) > _MOST_DEVIATIONS:
-        raise InputError(
+        raise Float32Error(
             f"its runs hold numbers of {deviations:.3g} deviations, too much for float32; {fix}"
         )

@@ -19,6 +19,7 @@ from scipy import integrate, special
 import jaxbandits
 from jaxbandits.arms.families import Bernoulli, Gaussian
 from jaxbandits.settings.confidence import thresholds
+from jaxbandits.suite.load import load_suite
 
 CLOSE = FOUR | {"means": [0.3, 0.21, 0.2, 0.19, 0.18]}
 NORMAL = {"family": "gaussian", "means": [1.0, 0.85, 0.8, 0.7, 0.65]}
@@ -247,7 +248,7 @@ def test_names_serve_for_numbers():
 )
 def test_mistakes(suite, message):
     with pytest.raises(jaxbandits.InputError, match=message):
-        jaxbandits.bounds(suite)
+        load_suite(suite)
 
 
 @pytest.mark.parametrize(

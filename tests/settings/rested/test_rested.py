@@ -10,6 +10,7 @@ import jaxbandits
 from jaxbandits import InputError, RestedPolicy
 from jaxbandits.settings.rested.fit import Design, feature
 from jaxbandits.settings.rested.policies import POLICIES
+from jaxbandits.suite.load import load_suite
 
 
 def gaussian(alpha, beta, rho=0.5, sigma=0.2):
@@ -156,7 +157,7 @@ def test_r_sr_ranks_by_the_last_quarter_where_rejects_is_misled_by_the_start(run
 )
 def test_bad_input_is_refused(suite, message):
     with pytest.raises(InputError, match=message):
-        jaxbandits.bounds(suite)
+        load_suite(suite)
 
 
 @pytest.mark.parametrize("sigma", [1e-2, 1e-4])
