@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -48,10 +49,20 @@ def test_run_in_another_process_gives_the_same_rows(suite, tmp_path, run):
 def test_a_terminal_gets_a_bar(suite, tmp_path, monkeypatch):
     reader, writer = pty.openpty()
     monkeypatch.setenv("TERM", "xterm")
-    with os.fdopen(writer, "w") as terminal, contextlib.redirect_stderr(terminal):
-        jaxbandits.run(suite, tmp_path / "out", shard="0/1")
-        shown = os.read(reader, 100_000).decode(errors="replace")
+    monkeypatch.setattr("jaxbandits.launch.progress._SECONDS_BETWEEN_FRAMES", 0.01)
+    frames = []
+
+    def read_all():
+        with contextlib.suppress(OSError):  # once the terminal is closed
+            frames.extend(iter(lambda: os.read(reader, 4096), b""))
+
+    # A terminal that nobody reads fills up, and blocks its writer.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(read_all)
+        with os.fdopen(writer, "w") as terminal, contextlib.redirect_stderr(terminal):
+            jaxbandits.run(suite, tmp_path / "out", runs=300_000, shard="0/1")
     os.close(reader)
+    shown = b"".join(frames).decode(errors="replace")
     assert "\x1b[" in shown and "a second" in shown and "left" in shown
 
 

@@ -51,6 +51,7 @@ def run_command(words, shell):
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
+@pytest.mark.slow
 def test_examples_run(page, run, shell, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -22,6 +22,7 @@ def covered(low, truth, high):
     return np.mean((low <= truth) & (truth <= high))
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_another_seed_differs_one_time_in_twenty(run):
     suite = budget(ERRORS, [coins(0.7, 0.5, 0.3, name=str(n)) for n in range(1000)], 600)
     one, other = run(suite), run(suite | {"seed": 1})

@@ -68,6 +68,7 @@ def compare_with_unpadded(run, name, policy, problem):
         ("rested", "rest_sure", {}),
     ],
 )
+@pytest.mark.slow
 def test_arm_counts_share_a_compilation_and_match_the_unpadded_policy(run, name, policy, problem):
     compare_with_unpadded(run, name, {"name": policy}, problem)
 
@@ -76,6 +77,7 @@ def test_arm_counts_share_a_compilation_and_match_the_unpadded_policy(run, name,
     ("time_effects", "problem"),
     [("per_arm", {}), ("none", {"objective": {"name": "top_k", "k": 2}, "constraints": LIMITS})],
 )
+@pytest.mark.slow
 def test_so_do_planners(run, same_points, time_effects, problem):
     compare_with_unpadded(run, "batched", {"name": "rho", "time_effects": time_effects}, problem)
 

@@ -34,6 +34,7 @@ def assert_rows(folder, expected):
     pd.testing.assert_frame_equal(jaxbandits.Results(folder).curves, expected.curves)
 
 
+@pytest.mark.slow
 def test_shards_devices_and_kills_give_the_same_rows_in_every_setting(run, tmp_path, monkeypatch):
     # One test for all the settings, so that they share one other process.
     suites, root = every_setting.suites(), tmp_path / "other"

@@ -94,6 +94,7 @@ def test_reference_settings():
     np.testing.assert_allclose(regret[list(REFERENCE)], [0.00025094, 0.00034120], rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_talks_finding(run):
     real_data(FILE)
     policies = [UNIFORM, {"name": "thompson", "time_effects": "none"}, {"name": "rho"}]

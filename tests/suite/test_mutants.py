@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("drafts")
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.slow
 def test_spoiled_suites_run_or_are_refused(setting, shell, tmp_path, monkeypatch):
     # One policy and no figures keep this quick. tools/fuzz.py has them all.
     monkeypatch.setattr("jaxbandits.launch.run.report", jaxbandits.Results)

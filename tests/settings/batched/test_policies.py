@@ -66,6 +66,7 @@ def test_top_two_keeps_a_challenger_when_the_leader_is_certain(run):
     assert (allocations(rows)[:, 1] == [0, 30, 30]).all()
 
 
+@pytest.mark.slow
 def test_every_policy_spends_each_batch_exactly_and_is_scored_rightly(run):
     means = np.array([[0.0, 0.5, 0.1], [1.0, 0.7, 1.0], [0.2, 0.5, 0.2], [0.0, 0.3, 0.1]])
     instances = [GAUSSIAN | {"means": means.tolist(), "sigma": [1.0, 2.0, 0.5]}]
@@ -103,6 +104,7 @@ def test_clear_and_degenerate_instances(run):
     assert run(batched(EVERY_POLICY, instances)).runs["correct"].all()
 
 
+@pytest.mark.slow
 def test_bernoulli_arms_that_are_certain_or_silent(run):
     instances = [
         {"name": name, "family": "bernoulli", "means": means}
@@ -115,6 +117,7 @@ def test_bernoulli_arms_that_are_certain_or_silent(run):
     assert np.stack(rows.loc[rows["instance"] == "silent", "pulls"]).min() > 20
 
 
+@pytest.mark.slow
 def test_a_single_arm(run):
     rows = run(batched([{"name": "ttts"}, {"name": "rho"}], [GAUSSIAN | {"means": [1.0]}])).runs
     assert rows["correct"].all() and (np.stack(rows["pulls"]) == 240).all()
@@ -150,6 +153,7 @@ def test_successive_elimination_drops_at_its_stated_level(run):
     assert_mean(second[:, 0] == 0, 0.4 / (2 * 4))
 
 
+@pytest.mark.slow
 def test_a_shared_time_effect_misleads_only_the_model_that_ignores_it(run):
     rising = [[level, level + 0.2, level + 0.1] for level in (0.0, 2.0, 4.0, 6.0)]
     policy = {"name": "thompson", "sweep": {"time_effects": ["none", "shared", "per_arm"]}}
@@ -162,6 +166,7 @@ def test_a_shared_time_effect_misleads_only_the_model_that_ignores_it(run):
     assert (harm[~ignored].abs() < 1e-9).mean() > 0.99
 
 
+@pytest.mark.slow
 def test_rho_beats_its_rivals_on_the_stationary_benchmark(run):
     """Che and Namkoong's setting, where RHO has about 0.63 of uniform's regret."""
     board = run("quickstart", runs=30_000).leaderboard.set_index("variant")

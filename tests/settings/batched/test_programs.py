@@ -42,6 +42,7 @@ def saving(rows, column="simple_regret"):
     return 1 - rho.mean() / static.mean()
 
 
+@pytest.mark.slow
 def test_rho_saves_13_percent_on_the_top_three_under_coverage_and_a_budget(run):
     problem = BASE | {"objective": {"name": "top_k", "k": 3}, "constraints": [COVERAGE, BUDGET]}
     rows = run(batched(PLANNERS, [OFFERS], 20_000, problem, **RECORD)).runs
@@ -51,6 +52,7 @@ def test_rho_saves_13_percent_on_the_top_three_under_coverage_and_a_budget(run):
     assert (10 * units[:, :, 0] >= BATCHES).all() and (units.sum(axis=1) @ COSTS <= 2000).all()
 
 
+@pytest.mark.slow
 def test_rho_buys_its_units_where_the_caps_have_room(run):
     budget = {"kind": "budget", "costs": [0, 1, 1], "per_epoch": 300}
     problem = {"epochs": 2, "batch": [500, 20_000], "prior": PRIOR, "constraints": [budget]}
@@ -59,6 +61,7 @@ def test_rho_buys_its_units_where_the_caps_have_room(run):
     assert (np.abs(units[:, 0, 1:].sum(axis=1) - 295) <= 5).all()
 
 
+@pytest.mark.slow
 def test_rho_beats_static_on_a_mix_while_quality_and_pacing_hold(run):
     objective = {"name": "mixed", "population": 20_000}
     problem = BASE | {"objective": objective, "constraints": [QUALITY, PACING]}
@@ -98,6 +101,7 @@ def test_rho_beats_static_on_a_mix_while_quality_and_pacing_hold(run):
     ],
     ids=["cumulative", "guardrail", "personalised"],
 )
+@pytest.mark.slow
 def test_rho_beats_the_best_static_plan(run, problem, instance, column):
     results = run(batched(PLANNERS, [instance], 6000, BASE | problem))
     assert results.manifest["headline"] == column
@@ -111,6 +115,7 @@ class Dearest(jaxbandits.BatchedPolicy):
         return jnp.where(jnp.arange(data.arms) == 3, data.batch, 0), state
 
 
+@pytest.mark.slow
 def test_other_policies_are_projected_onto_awkward_constraints_exactly(run):
     money, hours = ["0.1", "0", "0.7", "19.99"], ["0.5", "1", "0.5", "3"]
     batches, caps = [7, 30, 1000, 10**9], [9, 90, 900, 8 * 10**8]
@@ -161,6 +166,7 @@ def test_scores_of_the_top_k_and_the_guardrail_match_closed_forms(run):
     assert_mean(run(suite).runs["simple_regret"], 0.1 * errors.cdf([0.5**0.5, -(0.125**0.5)]))
 
 
+@pytest.mark.slow
 def test_contextual_thompson_finds_each_segments_arm_in_a_logistic_model(run):
     segments = [one | {"features": [x]} for one, x in zip(SEGMENTS, (-1.0, 1.0), strict=True)]
     problem = {"epochs": 3, "batch": 5000, "segments": segments, "objective": "personalised"}
@@ -201,6 +207,7 @@ class Cap(jaxbandits.Constraint):
         return shares - self.most
 
 
+@pytest.mark.slow
 def test_a_users_objective_and_constraint_are_planned_for_and_scored(run):
     """Three estimates of equal weight want units in proportion to sigma, up to the cap."""
     problem = {"epochs": 1, "batch": 1000, "prior": {"mean": 0.0, "sd": 1.0}, "objective": Estimate}

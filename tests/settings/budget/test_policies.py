@@ -41,6 +41,7 @@ def test_schedules_follow_their_formulas_and_never_overspend():
             assert pulls / 3 < schedule_of(POLICIES[name](), arms, pulls).spent(arms) <= pulls
 
 
+@pytest.mark.slow
 def test_every_policy_keeps_to_the_budget_and_finds_a_clear_best_arm(run):
     instance = {"family": "gaussian", "means": [1000, 1002, 999.5]}
     for policy, rows in run(budget(POLICIES, [instance], 200, budget=101)).runs.groupby("policy"):

@@ -59,6 +59,7 @@ def test_the_gap_brackets_closed_forms_with_fifty_arms():
 @pytest.mark.parametrize(
     "question", [QUESTIONS[4] | {"epsilon": 0.3}, QUESTIONS[7]], ids=["near", "profit"]
 )
+@pytest.mark.slow
 def test_the_weights_achieve_their_time_against_a_general_optimiser(family, question):
     """Far-apart means, where the exponential divergence is not convex."""
     means, rng = np.array([0.9, 0.02, 0.05, 0.7]), np.random.default_rng(0)
@@ -210,6 +211,7 @@ def test_ties_at_an_end_of_the_range_take_forever():
 
 
 @np.errstate(all="ignore")
+@pytest.mark.slow
 def test_the_gap_holds_for_observations_that_the_search_merges(tmp_path):
     outcomes = np.random.default_rng(0).exponential([[0.01], [0.011]], (2, 3000))
     outcomes = outcomes.astype(np.float32).astype(float)  # as they are stored

@@ -20,6 +20,7 @@ COUNTS = np.array([[1, 1, 1, 1], [3, 900, 40, 1], [1e4, 20, 500, 7000]]).T
     ],
     ids=lambda value: value if isinstance(value, str) else value["name"],
 )
+@pytest.mark.slow
 def test_the_statistic_at_the_ends_of_the_range_against_brute_force(family, question):
     """tools/check_confidence.py tries every question in every family."""
     own, instances = next(edge_cases(family, question))

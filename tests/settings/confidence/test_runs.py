@@ -88,6 +88,7 @@ def test_the_default_stops_when_the_plain_martingale_crosses(run, family, mixtur
         ("saddle_point", NORMAL, 0.01, 4122, 200),
     ],
 )
+@pytest.mark.slow
 def test_published_stopping_times(run, name, instance, delta, expected, slack):
     """From the C yardstick, Garivier and Kaufmann's table, and Koolen's code, with their errors."""
     suite = confidence([{"name": name}], [instance], 2000, delta=delta, threshold="heuristic")
@@ -98,6 +99,7 @@ def test_published_stopping_times(run, name, instance, delta, expected, slack):
     ("question", "family"),
     list(zip(QUESTIONS, ["gaussian", "poisson", "exponential", "bernoulli"] * 2, strict=True)),
 )
+@pytest.mark.slow
 def test_every_question_is_answered_rightly_near_its_lower_bound(run, question, family):
     instance = {"family": family, "means": [0.2, 0.8, 0.55, 0.05]} | (
         {"sigma": 0.4} if family == "gaussian" else {}
@@ -143,6 +145,7 @@ def test_rows_do_not_depend_on_which_lane_a_run_got(run):
     pd.testing.assert_frame_equal(crowd[333:].reset_index(drop=True), alone[:333], check_exact=True)
 
 
+@pytest.mark.slow
 def test_k_inf_stops_sooner_where_laws_vary_less_than_coins(run):
     policies = [EB_TCI, {"name": "nonparametric_top_two"}]
     results = run(confidence(policies, [STARS], 64, delta=1e-6))
@@ -152,6 +155,7 @@ def test_k_inf_stops_sooner_where_laws_vary_less_than_coins(run):
     assert board["mean"].min() > results.bounds["characteristic_time"][0] * np.log(1e6)
 
 
+@pytest.mark.slow
 def test_top_two_rules_serve_top_m_with_either_coin(run):
     policies = [{"name": "ttts"}, EB_TCI | {"coin": "ids"}]
     results = run(confidence(policies, runs=32, delta=1e-30, question=QUESTIONS[3]))
@@ -169,6 +173,7 @@ class PositiveSum(jaxbandits.Question):
         return means - means.sum() / weights / (1 / weights).sum()
 
 
+@pytest.mark.slow
 def test_a_users_question_has_no_certificate_and_no_floor(run):
     suite = confidence([TRACK], [NORMAL | {"means": [1.0, -0.2, -0.3]}], 20, question=PositiveSum)
     results = run(suite)
@@ -198,6 +203,7 @@ def test_accepts_must_give_a_flag_for_each_run(run):
     ],
     ids=["eb_tc", "ttts", "track_and_stop", "kl_lucb", "k_inf"],
 )
+@pytest.mark.slow
 def test_epsilon_best_is_answered_near_its_lower_bound(run, policy, instance, most):
     results = run(confidence([policy], [instance], 16, delta=1e-100, question=EPSILON_BEST))
     assert results.runs["stopped"].all() and results.runs["correct"].all()
@@ -259,6 +265,7 @@ def test_mistakes(suite, message):
         (NORMAL | {"means": [0, 0.1], "sigma": [1e-4, 100]}, QUESTIONS[5] | {"groups": [[0], [1]]}),
     ],
 )
+@pytest.mark.slow
 def test_rounding_is_not_taken_for_evidence(run, instance, question):
     suite = confidence(
         instances=[instance], runs=1000, delta=1e-6, max_pulls=200, question=question

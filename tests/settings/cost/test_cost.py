@@ -91,6 +91,7 @@ def test_certain_arms_and_tied_ones_have_bounds():
     assert tied.normalized_cost == math.inf
 
 
+@pytest.mark.slow
 def test_top_two_rules_reach_their_limits(run):
     betas = [0.2, 0.45, 0.7, 0.9]
     policies = [TTTS | {"sweep": {"beta": betas}}, AWARE, {"name": "oracle_ttts"}]
@@ -116,6 +117,7 @@ def shortfall(means):
     [([2, 5, 10, 17, 26], [12, 9, 6, 3, 0]), (dear_when_good, shortfall)],
     ids=["lists", "functions"],
 )
+@pytest.mark.slow
 def test_other_costs_are_billed_and_steer_the_coin(run, within, after):
     results = run(suite([AWARE], runs=64, population=1e100, within=within, after=after))
     rows, best = results.runs, results.bounds.iloc[0]

@@ -82,6 +82,7 @@ def test_an_arms_nth_pull_pays_the_same_under_every_policy(run):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e6, 1), (0, 1e-6)])
+@pytest.mark.slow
 def test_gaussian_means_moved_or_scaled_give_the_same_regret(run, shift, scale):
     def regrets(shift, scale):
         means = (np.array([0.25, 1, 0.5]) * scale + shift).tolist()
@@ -92,6 +93,7 @@ def test_gaussian_means_moved_or_scaled_give_the_same_regret(run, shift, scale):
     np.testing.assert_allclose(regrets(shift, scale) / scale, regrets(0, 1))
 
 
+@pytest.mark.slow
 def test_certain_and_equal_means(run):
     means = {"certain": [0, 1, 0], "nothing": [0, 0, 0], "always": [1, 1, 1], "equal": [0.5] * 3}
     instances = [BERNOULLI | {"name": name, "means": values} for name, values in means.items()]

@@ -17,6 +17,7 @@ def gaussian(alpha, beta, rho=0.5, sigma=0.2):
     return {"family": "gaussian", "alpha": alpha, "beta": beta, "rho": rho, "sigma": sigma}
 
 
+@pytest.mark.slow
 def test_every_policy_spends_the_horizon_and_is_scored_by_the_papers_regret(run):
     results = run(rested(POLICIES, horizon=2003))
     rows = results.runs
