@@ -68,7 +68,8 @@ class Turns(NamedTuple):
 
     def pairs(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The arms that must be told apart, given all of them from the worst to the best."""
-        pivots = [] if self.rank is None else [order[-self.rank]]
+        # Two typical arms stand for all those of a replayed experiment.
+        pivots = [] if self.rank is None else [order[-min(self.rank, len(order))]]
         pivots += [] if self.arm is None else [self.arm]
         if not pivots:
             return order[:-1], order[1:]
