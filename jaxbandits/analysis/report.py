@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jinja2
 import matplotlib as mpl
 import pyarrow as pa
 import tomli_w
@@ -24,6 +23,7 @@ from jaxbandits.analysis.formats import (
     sweep_tables,
 )
 from jaxbandits.analysis.latex import as_latex
+from jaxbandits.analysis.pages import page_template
 from jaxbandits.analysis.panels import PANEL
 from jaxbandits.analysis.results import Results
 from jaxbandits.analysis.verdict import verdict
@@ -106,19 +106,12 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def _page(results: Results, digests: list[Listing], boards: list[Listing], items: list[Any]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxbandits.analysis"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     manifest, board = results.manifest, results.leaderboard
     suite = tomli_w.dumps(_without_nulls(manifest["suite"]) | {"runs": manifest["runs"]})
     folded, omissions = len(boards) > FEW_PANELS, dict[str, list[str]]()
     for text, title in (one["omission"] for one in items if "omission" in one):
         omissions.setdefault(text, []).extend(filter(None, [title]))
-    return templates.get_template("report.html").render(
+    return page_template(__package__, "report.html").render(
         manifest=manifest,
         setting=spoken(manifest["setting"]),
         metric=spoken(manifest["headline"]),

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jinja2
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from jaxbandits.analysis.figures.style import COLOURS, GREY, STYLE, add_legend, new_figure, rendered
+from jaxbandits.analysis.pages import page_template
 from jaxbandits.errors import InputError
 from jaxbandits.live.display import plan_tables, rehearsal_tables
 from jaxbandits.store.files import write_text
@@ -86,10 +86,8 @@ def _write(
     caption: str,
     tables: Iterable[tuple[str, pd.DataFrame]],
 ) -> None:
-    loader = jinja2.PackageLoader(__package__)
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     drawn = figure and base64.b64encode(rendered(figure)["svg"]).decode()
-    page = templates.get_template("page.html").render(
+    page = page_template(__package__, "page.html").render(
         title=title, verdict=verdict, notes=notes, figure=drawn, caption=caption, tables=tables
     )
     try:
